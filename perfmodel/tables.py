@@ -14,6 +14,7 @@ from perfmodel.files import read_text
 MAX_ROWS = 10_000_000
 MAX_TITLE_LINES = 100
 _DELIMITERS = (",", ";", "\t", "|")
+_MARKED_AS_TEXT = ("'=", "'+", "'-", "'@")  # so that a spreadsheet takes them for no formula
 _GROUPED = r"[+-]?[1-9]\d{0,2}(?:%s\d{3})+"
 _PLAIN = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?", re.ASCII)
 
@@ -126,6 +127,7 @@ def table_of(records: Iterable[Mapping[str, Any]], name: str) -> Table:
 
 def _trimmed(cells: list[str]) -> list[str]:
     row = [cell.strip() for cell in cells]
+    row = [cell[1:] if cell.startswith(_MARKED_AS_TEXT) else cell for cell in row]
     while row and not row[-1]:
         row.pop()
     return row

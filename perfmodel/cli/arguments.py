@@ -21,6 +21,8 @@ class Format(StrEnum):
     table = "table"
     csv = "csv"
     json = "json"
+    latex = "latex"
+    markdown = "markdown"
 
 
 FamilyName = Annotated[
