@@ -11,7 +11,9 @@ from perfmodel.errors import unknown
 from perfmodel.families import find_model
 from perfmodel.family import Family
 from perfmodel.model import Model
+from perfmodel.sheet import Sheet
 
+PARTITION = "partition"
 MOST_INLINED_NODES = 400  # written out in full, `time_us` would have billions
 _UNEVALUATED = (sympy.Max, sympy.Min, sympy.Piecewise)  # evaluating these is slow
 
@@ -22,7 +24,7 @@ def formula(family: Family | str, term: str, expand: bool = True) -> Expr:
     Terms that would run to pages stay as symbols, as do the compiler's facts; ask for each in
     turn. With `expand=False` all terms do. `Prediction.terms` has the value of every symbol.
     """
-    model = find_model(family)
+    model = find_terms(family)
     if term not in model.terms:
         raise unknown(f"term of {model.name}", term, model.terms)
     if not expand:
@@ -36,7 +38,16 @@ def formula(family: Family | str, term: str, expand: bool = True) -> Expr:
     return expression
 
 
-def needed_for(model: Model, term: str) -> list[str]:
+def find_terms(family: Family | str) -> Model | Sheet:
+    """A family's formulas, or under the name "partition" the partitioner's."""
+    if family != PARTITION:
+        return find_model(family)
+    from perfmodel.partitioning.weights import terms
+
+    return Sheet(PARTITION, terms=terms())
+
+
+def needed_for(model: Model | Sheet, term: str) -> list[str]:
     """The term and all that it uses, in the order of their definition."""
     needed = {term}
     for name in reversed(model.terms):

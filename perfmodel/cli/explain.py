@@ -20,6 +20,9 @@ _SECTIONS = {
     "demand": "What the launch asks for",
     "timing": "The timing model",
     "total": "The time",
+    "weights": "The weights, in bytes a tile",
+    "derivation": "The two estimates of P",
+    "estimates": "The estimates in each case",
 }
 
 
@@ -34,13 +37,13 @@ def explain(
     latex: Annotated[bool, typer.Option("--latex", help="Print LaTeX (needs amsmath).")] = False,
     style: shared.OutputFormat = Format.table,
 ) -> None:
-    """Print a family's formulas; given its parameters, with the numbers put in."""
+    """Print the formulas of a family, or of `partition`; given parameters, with the numbers."""
     import perfmodel
     from perfmodel import formulas
-    from perfmodel.families import find_model
+    from perfmodel.model import Model
     from perfmodel.prediction import Points
 
-    model, found = find_model(family), shared.changed_device(device, changes)
+    model, found = formulas.find_terms(family), shared.changed_device(device, changes)
     if latex and style is not Format.table:
         raise InputError("--latex and --format exclude each other")
     for name in set(term or ()) - set(model.terms):
@@ -50,7 +53,9 @@ def explain(
     names = [name for name in model.terms if name in (wanted or usual)]
 
     values: dict[str, float] = {}
-    if settings:
+    if not isinstance(model, Model):
+        values = _partition_values(names, settings, as_table=style is Format.table and not latex)
+    elif settings:
         given = shared.parse_point(model, settings)
         for message in perfmodel.predict(family, found, **given).notes:
             note(message)
@@ -81,6 +86,22 @@ def explain(
                 print(f"== {title} ==\n")
             for name in own:
                 _print_term(model.terms[name].meaning, steps[name])
+
+
+def _partition_values(
+    names: list[str], settings: list[str] | None, as_table: bool
+) -> dict[str, float]:
+    """Prints the symbols' meanings above a table. Terms that have no value leave `names`."""
+    from perfmodel.partitioning import weights
+    from perfmodel.tables import parse_number
+
+    texts = shared.split_settings(settings)
+    given = {name: parse_number(name, text, True) for name, text in texts.items()}
+    values = weights.values_at(given) if given else {}
+    names[:] = [name for name in names if name in values or not given]
+    if as_table:
+        print(*(f"{name:3}  {meaning}" for name, meaning in weights.INPUTS.items()), "", sep="\n")
+    return values
 
 
 def _steps(name: str, term: Any, values: dict[str, float], show: Callable[..., str]) -> list[str]:

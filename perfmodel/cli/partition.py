@@ -1,0 +1,173 @@
+"""`perfmodel partition`."""
+
+from enum import StrEnum
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from perfmodel.cli import arguments as shared
+from perfmodel.cli.arguments import Format
+from perfmodel.cli.output import note, print_columns, print_records, readable
+from perfmodel.errors import InputError
+
+if TYPE_CHECKING:
+    from perfmodel.partitioning import Partition
+
+MOST_SHOWN_SLICES = 10_000
+
+
+class Show(StrEnum):
+    summary = "summary"
+    weights = "weights"
+    estimates = "estimates"
+    tiles = "tiles"
+
+
+def _side(name: str, meaning: str) -> Any:
+    return typer.Option(f"--{name}", min=1, help=f"{meaning}, in elements: the file's, or 1024.")
+
+
+def partition(
+    file: Annotated[
+        Path | None, typer.Argument(help="The sparse matrix: .mtx, .mtx.gz, .smtx, .npy or .npz.")
+    ] = None,
+    density: Annotated[
+        float | None, typer.Option(help="In place of a file: the share of blocks that are stored.")
+    ] = None,
+    mode: Annotated[str, typer.Option(help="dsd: B of C = A B is sparse. dds: C is.")] = "dsd",
+    m: Annotated[int | None, _side("m", "Rows of A and C")] = None,
+    k: Annotated[int | None, _side("k", "Columns of A and rows of B")] = None,
+    n: Annotated[int | None, _side("n", "Columns of B and C")] = None,
+    block: Annotated[str, typer.Option(help="A block's side, or its three: BM,BK,BN.")] = "16",
+    element_bytes: Annotated[
+        str, typer.Option(help="Of inputs, outputs and partial sums.")
+    ] = "2,2,4",
+    transpose: Annotated[
+        bool, typer.Option("--transpose", help="Take the file's transpose, as for x @ W.T.")
+    ] = False,
+    tiles: Annotated[int | None, typer.Option(help="The device's SMs, or a GC200's 1472.")] = None,
+    tile_bytes: Annotated[
+        int | None, typer.Option(help="The device's shared memory, or a GC200's 624 KiB.")
+    ] = None,
+    device: Annotated[str | None, typer.Option(help="A GPU, whose SMs are the tiles.")] = None,
+    method: Annotated[str, typer.Option(help="exact, or published with its flaws.")] = "exact",
+    show: Annotated[
+        Show, typer.Option(help="Or weights against P, estimates of P, or each tile's load.")
+    ] = Show.summary,
+    style: shared.OutputFormat = Format.table,
+) -> None:
+    """Split a block-sparse product over tiles: direction, slices, placement and peak bytes."""
+    from perfmodel import partitioning
+    from perfmodel.devices import find_device
+    from perfmodel.partitioning.patterns import read_pattern
+
+    if (file is None) == (density is None):
+        raise InputError("give a file or --density, and not both")
+    if file is None and (transpose or show is Show.tiles):
+        raise InputError("--transpose and --show tiles need a file")
+    mode, shape = mode.lower(), _numbers("--block", block)
+    gpu = find_device(device) if device else None
+    if tiles is None:
+        tiles = int(gpu.sm_count) if gpu else partitioning.GC200_TILES
+    if tile_bytes is None:
+        tile_bytes = int(gpu.max_shared_bytes_per_block) if gpu else partitioning.GC200_TILE_BYTES
+
+    sizes, pattern = {"m": m, "k": k, "n": n}, read_pattern(file) if file else None
+    if pattern:
+        pattern = pattern.transposed() if transpose else pattern
+        for name, side in zip("mn" if mode == "dds" else "kn", pattern.shape, strict=True):
+            if sizes[name] not in (None, side):
+                raise InputError(f"--{name} is {sizes[name]}, but {file} makes it {side}")
+            sizes[name] = side
+        if pattern.stored_zeros:
+            note(f"{pattern.stored_zeros:,} entries are stored with the value 0; they count")
+    elements = {name: size or partitioning.DEFAULT_SIDE for name, size in sizes.items()}
+    options: dict[str, Any] = {
+        "blocks": [-(-size // side) for size, side in zip(elements.values(), shape, strict=True)],
+        "block_shape": shape,
+        "element_bytes": _numbers("--element-bytes", element_bytes),
+        "tiles": tiles,
+        "tile_bytes": tile_bytes,
+        "method": method,
+    }
+    placed = show in (Show.summary, Show.tiles)
+    try:
+        result = partitioning.partition(
+            mode, **options, density=density, pattern=pattern, place=placed
+        )
+    except partitioning.TooLargeToPlace as error:
+        if show is Show.tiles:
+            raise
+        note(f"{error}, so only the weights choose")
+        result = partitioning.partition(mode, **options, pattern=pattern, place=False)
+
+    if show is not Show.summary:
+        return _print_detail(result, show, style)
+    blocks_m, blocks_k, blocks_n = result.blocks
+    record = {
+        "mode": mode,
+        "method": method.lower(),
+        **elements,
+        "block": "x".join(map(str, shape)),
+        "element_bytes": ",".join(map(str, options["element_bytes"])),
+        "tiles": tiles,
+        "entries": pattern and pattern.nnz,
+        "nnz": result.nnz,
+        "density": result.nnz / ((blocks_m if mode == "dds" else blocks_k) * blocks_n),
+        "fill_in": result.fill_in,
+        "split": result.split,
+        "slices": result.slices,
+        "cost_bytes": result.cost_bytes,
+        "peak_bytes": result.peak_bytes,
+        "tile_bytes": tile_bytes,
+        "fits": result.fits,
+        "idle_tiles": result.placement and int((result.placement.loads["products"] == 0).sum()),
+    }
+    if style is Format.table:
+        _print_summary(record)
+    else:
+        print_records([record], style)
+    if result.fits is False:
+        note(f"the peak is {result.peak_bytes:,} bytes, and a tile has {tile_bytes:,}", "warning")
+
+
+def _numbers(name: str, text: str) -> list[int]:
+    parts = [part.strip() for part in text.lower().replace("x", ",").split(",")]
+    if len(parts) not in (1, 3) or not all(x.isdecimal() and len(x) < 10 and int(x) for x in parts):
+        raise InputError(f"{name} takes one positive whole number or three, not {text!r:.60}")
+    return [int(part) for part in parts] * (3 // len(parts))
+
+
+def _print_detail(result: "Partition", show: Show, style: Format) -> None:
+    if show is Show.estimates:
+        return print_records([estimate._asdict() for estimate in result.estimates], style)
+    if show is Show.weights:
+        most = min(result.most_slices, max(MOST_SHOWN_SLICES, 2 * result.slices))
+        columns = result.weights(range(1, most + 1))
+    else:
+        assert result.placement
+        columns = result.placement.loads
+    print_columns([(name, values.tolist()) for name, values in columns.items()], style)
+
+
+_MEANINGS = {
+    "entries": "in the file",
+    "nnz": "blocks that are stored",
+    "density": "their share of all blocks",
+    "fill_in": "elements in those blocks, for each entry",
+    "slices": "P, the parts of K",
+    "cost_bytes": "Y, the least weight of a tile",
+    "peak_bytes": "on the fullest tile, as placed",
+}
+
+
+def _print_summary(record: dict[str, Any]) -> None:
+    settings = ("method", "m", "k", "n", "block", "element_bytes", "tiles")
+    print(
+        f"{record.pop('mode')}:", *(f"{name}={record.pop(name)}" for name in settings), end="\n\n"
+    )
+    for name, value in record.items():
+        if value is not None:
+            text = {True: "yes", False: "no"}[value] if isinstance(value, bool) else readable(value)
+            print(f"{name:14}{text:>10}  {_MEANINGS.get(name, '')}".rstrip())
