@@ -40,12 +40,20 @@ def write_table(table: Any, path: str | os.PathLike[str]) -> None:
 
     That is .csv, .json, .tex (a booktabs tabular), .md or .txt.
     """
-    columns, style = list(columns_of(table).items()), style_of(Path(path))
+    columns, style = list(columns_of(table).items()), _style_of(Path(path))
     with replacing(Path(path)) as scratch, scratch.open("w", encoding="utf-8", newline="") as file:
         write_columns(columns, style, file)
 
 
-def style_of(path: Path) -> str:
+def check_writable(path: Path) -> None:
+    """Raises now what `write_table` would raise after a long computation."""
+    _style_of(path)
+    folder = next(x for x in path.absolute().parents if x.exists())
+    if path.is_dir() or not folder.is_dir() or not os.access(folder, os.W_OK):
+        raise InputError(f"cannot write {path}")
+
+
+def _style_of(path: Path) -> str:
     if path.suffix.lower() not in STYLES:
         raise InputError(f"{path} must end in one of {', '.join(STYLES)}")
     return STYLES[path.suffix.lower()]

@@ -81,18 +81,20 @@ def changed_device(name: str, changes: list[str] | None) -> "Device":
 
 
 def parse_lists(model: "Model", settings: list[str] | None) -> dict[str, list[Any]]:
-    """Each parameter's values: `warps=4,8,16` has three."""
-    from perfmodel.batches import parse_value
+    """Each parameter's values: `warps=4,8,16` has three, and so has `warps=4:16:x2`."""
+    from perfmodel.exploration.axes import axis_of, listed
+    from perfmodel.expressions import Expression
 
     lists = {}
     for given, text in split_settings(settings).items():
         name = given if given in model.parameters else given.lower()
         if name not in model.parameters:
             raise unknown(f"parameter of {model.name}", given, model.parameters)
-        parts = text.split(",")
-        if any(len(part) == 3 and part.isdigit() and part[0] == "0" for part in parts[1:]):
-            raise InputError(f"commas part a list of values; write {given}={text} without them")
-        lists[name] = [parse_value(model.parameters[name], part) for part in parts]
+        parameter = model.parameters[name]
+        axis = axis_of(parameter, text)
+        if isinstance(axis, Expression):
+            raise InputError(f"{name} must be a number, not {text!r:.60}")
+        lists[name] = [parameter.plain(x) for x in listed(name, axis, MOST_COMBINATIONS)]
     return lists
 
 

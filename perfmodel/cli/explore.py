@@ -1,7 +1,10 @@
-"""`perfmodel sweep`, `perfmodel crossover` and `perfmodel timeline`."""
+"""`perfmodel sweep`, `sensitivity`, `solve`, `crossover` and `timeline`."""
 
 import itertools
-from typing import Annotated
+import os
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -10,70 +13,252 @@ from perfmodel.cli.arguments import Format
 from perfmodel.cli.output import note, print_columns, print_records, progress_bars
 from perfmodel.errors import InputError
 
+if TYPE_CHECKING:
+    from perfmodel.exploration.subjects import Subject
+
 TIMELINE_WIDTH = 50
+LEAST_EFFECT = 0.0005  # a table leaves out a field whose sensitivities all round to zero
+MOST_QUESTIONS = 1000  # that the lists of one command may make
+
+Kernel = Annotated[
+    str,
+    typer.Argument(metavar="FAMILY", help="A family, mine.py:name, or launches.json:name."),
+]
+Kernels = Annotated[
+    str,
+    typer.Argument(
+        metavar="FAMILY[,FAMILY]", help="Families, mine.py:name, or launches.json[:name]."
+    ),
+]
+Values = Annotated[
+    list[str] | None,
+    typer.Argument(
+        metavar="[NAME=VALUES]...",
+        help="A parameter or device.FIELD, with a list (4,8,16), a range (1:8, 64:512:64, "
+        "1:1024:x2) or an expression of the others (2*n).",
+    ),
+]
+Devices = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--device", help=f"A name or a file; may repeat. Default: {shared.DEFAULT_DEVICE}."
+    ),
+]
+Conditions = Annotated[
+    list[str] | None,
+    typer.Option("--where", help="A condition, such as 'wd*ht <= 64'; may repeat."),
+]
+
+
+def _families(text: str) -> list[str]:
+    return [text] if os.path.exists(text.rpartition(":")[0] or text) else text.split(",")
+
+
+def _devices(names: list[str] | None, changes: list[str] | None) -> list[Any]:
+    return [shared.changed_device(name, changes) for name in names or [shared.DEFAULT_DEVICE]]
+
+
+def _settings(subjects: "list[Subject]", settings: list[str] | None) -> dict[str, str]:
+    known = {name for subject in subjects for name in subject.parameters}
+    texts = shared.split_settings(settings)
+    named = {name if name in known else name.lower(): text for name, text in texts.items()}
+    return named if len(named) == len(texts) else texts
+
+
+def _split(texts: list[str] | None) -> list[str]:
+    from perfmodel.exploration.axes import split_list
+
+    return [part for text in texts or [] for part in split_list(text)]
+
+
+def _combinations(subject: "Subject", texts: dict[str, str], unknown: str) -> list[dict[str, Any]]:
+    """Of the parameters that have several values, but for the unknown."""
+    from perfmodel.exploration.axes import axis_of, listed
+    from perfmodel.exploration.space import parameter_of
+    from perfmodel.expressions import Expression
+
+    lists = {}
+    for name in (name for name in texts if name != unknown):
+        parameter = parameter_of(subject, name)
+        axis = axis_of(parameter, texts[name])
+        if not isinstance(axis, Expression) and axis.size > 1:
+            lists[name] = [parameter.plain(x) for x in listed(name, axis, MOST_QUESTIONS)]
+    rows = list(itertools.islice(itertools.product(*lists.values()), MOST_QUESTIONS + 1))
+    _check_questions(len(rows))
+    return [dict(zip(lists, row, strict=True)) for row in rows]
+
+
+def _check_questions(count: int) -> None:
+    if count > MOST_QUESTIONS:
+        raise InputError(f"these lists make more than {MOST_QUESTIONS:,} questions")
+
+
+def _print_notes(notes: Any) -> None:
+    for message in dict.fromkeys(notes):
+        note(message)
 
 
 def sweep(
-    family: shared.FamilyName,
+    family: Kernels,
+    settings: Values = None,
+    devices: Devices = None,
+    changes: shared.Changes = None,
+    where: Conditions = None,
+    top: Annotated[int | None, typer.Option(min=1, help="Keep only the best few points.")] = None,
+    by: Annotated[
+        str | None, typer.Option(help="Rank by this, not time_us; max:X puts the largest first.")
+    ] = None,
+    pareto: Annotated[
+        list[str] | None,
+        typer.Option(help="Keep the Pareto front of objectives, such as time_us,device.sm_count."),
+    ] = None,
+    show: Annotated[
+        list[str] | None, typer.Option(help="More columns: terms or expressions, with commas.")
+    ] = None,
+    force: Annotated[bool, typer.Option("--force", help="Run a space of any size.")] = False,
+    out: Annotated[
+        Path | None, typer.Option(help="Write the results to a .csv, .json, .tex or .md file.")
+    ] = None,
+    style: shared.OutputFormat = Format.table,
+) -> None:
+    """Predict every combination of parameters and device fields, and keep the best."""
+    from perfmodel.exploration import sweeping
+    from perfmodel.exploration.cases import subjects_of
+    from perfmodel.exporting import check_writable, write_table
+
+    if out:
+        check_writable(out)
+    families = _families(family)
+    given = _settings([x for name in families for x in subjects_of(name)], settings)
+    with progress_bars() as progress:
+        results = sweeping.sweep(
+            families,
+            _devices(devices, changes),
+            given,
+            where=where or (),
+            top=top,
+            by=by,
+            pareto=_split(pareto),
+            show=_split(show),
+            force=force,
+            progress=progress,
+        )
+    if out:
+        write_table(results, out)
+        note(f"wrote {len(results['time_us']):,} rows to {out}")
+    else:
+        print_columns(list(results.items()), style)
+    _print_notes(results.notes)
+
+
+def sensitivity(
+    family: Kernel,
     settings: shared.Settings = None,
     device: shared.DeviceName = shared.DEFAULT_DEVICE,
     changes: shared.Changes = None,
-    top: Annotated[int | None, typer.Option(min=1, help="Keep only this many points.")] = None,
+    fields: Annotated[
+        list[str] | None, typer.Option("--field", help="Only these fields, with commas.")
+    ] = None,
+    percent: Annotated[float, typer.Option(help="By how much each field is changed.")] = 1,
     style: shared.OutputFormat = Format.table,
 ) -> None:
-    """Predict every combination of lists (warps=4,8 device.sm_count=100,132), fastest first."""
-    from perfmodel.families import find_model
-    from perfmodel.sweeping import DEVICE_PREFIX, sweep_axes
+    """The per cent of time gained for a per cent of each hardware parameter."""
+    import numpy as np
 
-    texts = shared.split_settings(settings)
-    on_device = {name: text for name, text in texts.items() if name.startswith(DEVICE_PREFIX)}
-    own = [f"{name}={text}" for name, text in texts.items() if name not in on_device]
-    axes = shared.parse_lists(find_model(family), own)
-    for name, text in on_device.items():
-        axes[name] = [
-            shared.parse_field(name.removeprefix(DEVICE_PREFIX), x) for x in text.split(",")
-        ]
-    with progress_bars() as progress:
-        result = sweep_axes(family, shared.changed_device(device, changes), axes, top, progress)
-    print_columns([(name, values.tolist()) for name, values in result.items()], style)
-    for message in result.notes:
-        note(message)
+    from perfmodel.exploration import sensitivities
+    from perfmodel.exploration.cases import subject_of
+
+    results = sensitivities.sensitivity(
+        family,
+        shared.changed_device(device, changes),
+        _settings([subject_of(family)], settings),
+        fields=_split(fields),
+        percent=percent,
+    )
+    columns, notes = dict(results), list(results.notes)
+    if style not in (Format.csv, Format.json):
+        effects = np.abs([results[name] for name in ("gain", "loss", "doubling_saves")])
+        matters = bool(fields) | (effects >= LEAST_EFFECT).any(axis=0)
+        columns |= {name: np.round(results[name], 3) + 0 for name in ("gain", "loss")}
+        columns = {title: values[matters] for title, values in columns.items()}
+        if not matters.all():
+            notes.append(f"{(~matters).sum()} more fields have next to no effect; CSV lists them")
+    print_columns(list(columns.items()), style, percent=["doubling_saves", "step_saves"])
+    _print_notes(notes)
+
+
+def solve(
+    family: Kernel,
+    unknown: Annotated[
+        str, typer.Option("--for", help="The parameter, or device.FIELD, to solve for.")
+    ],
+    settings: Values = None,
+    where: Conditions = None,
+    largest: Annotated[
+        bool, typer.Option("--largest", help="Find the largest such value, not the least.")
+    ] = False,
+    devices: Devices = None,
+    changes: shared.Changes = None,
+    style: shared.OutputFormat = Format.table,
+) -> None:
+    """Find the least value that meets a condition: --for device.sm_count --where 'time_us<=100'."""
+    from perfmodel.exploration import solving
+    from perfmodel.exploration.cases import subject_of
+
+    if not where:
+        raise InputError("give a condition to meet, such as --where 'time_us <= 100'")
+    subject, found = subject_of(family), _devices(devices, changes)
+    given, records, notes = _settings([subject], settings), [], list[str]()
+    for device, varied in itertools.product(found, _combinations(subject, given, unknown)):
+        solution = solving.solve(family, device, unknown, where, given | varied, largest=largest)
+        record = {
+            unknown if title == "value" else title: x for title, x in asdict(solution).items()
+        }
+        notes += record.pop("notes")
+        records.append(({"device": device.name} if found[1:] else {}) | varied | record)
+    print_records(records, style)
+    _print_notes(notes)
 
 
 def crossover(
-    family: shared.FamilyName,
-    settings: shared.Settings = None,
-    along: Annotated[str, typer.Option(help="The parameter to solve for.")] = "n",
-    device: shared.DeviceName = shared.DEFAULT_DEVICE,
+    family: Kernels,
+    settings: Values = None,
+    along: Annotated[str, typer.Option(help="The parameter, or device.FIELD, that grows.")] = "n",
+    devices: Devices = None,
     changes: shared.Changes = None,
     style: shared.OutputFormat = Format.table,
 ) -> None:
-    """Solve for the size from which one configuration beats another, as in sync=none,launch."""
-    import perfmodel
-    from perfmodel.families import find_model
+    """Find from which size one configuration, family or device beats another: sync=none,launch."""
+    from perfmodel.exploration.cases import share_out, subjects_of
+    from perfmodel.exploration.solving import Race
 
-    found, model = shared.changed_device(device, changes), find_model(family)
-    points = shared.parse_combinations(model, settings)
-    varied = [name for name in points[0] if len({point[name] for point in points}) > 1]
-    if not varied:
-        raise InputError("give a list of configurations to compare, such as sync=none,launch")
-    records, notes = [], list[str]()
-    for pair in itertools.combinations(points, 2):
-        ahead = perfmodel.crossover(family, found, along, *pair)
-        first, second = pair if ahead else pair[::-1]
-        value = ahead or perfmodel.crossover(family, found, along, first, second)
-        slower, faster = (" ".join(f"{x}={own[x]}" for x in varied) for own in (first, second))
-        time_us = None
-        if value:
-            prediction = perfmodel.predict(family, found, **second, **{along: [value]})
-            time_us = float(prediction.time_us[0])
-            notes += prediction.notes
-        records.append(
-            {"faster": faster, "than": slower, f"from_{along}": value, "time_us": time_us}
+    subjects = [x for name in _families(family) for x in subjects_of(name)]
+    given, found = _settings(subjects, settings), _devices(devices, changes)
+    rivals = []
+    for subject, own in zip(subjects, share_out(given, subjects), strict=True):
+        for device, varied in itertools.product(found, _combinations(subject, own, along)):
+            words = [subject.name] * (len(subjects) > 1) + [device.name] * (len(found) > 1)
+            label = " ".join([*words, *(f"{name}={x}" for name, x in varied.items())])
+            rivals.append((label, (subject, device, own | varied)))
+    if len(rivals) < 2:
+        raise InputError(
+            "give a list of configurations to compare, such as sync=none,launch; "
+            "or two families, or two devices"
         )
+    _check_questions(len(rivals) * (len(rivals) - 1) // 2)
+    records, notes = [], list[str]()
+    for (first, one), (second, other) in itertools.combinations(rivals, 2):
+        race = Race(along, one, other)
+        faster, slower, (lead, first_at) = second, first, race.overtaking(1)
+        if lead.value is None:
+            faster, slower, (lead, first_at) = first, second, race.overtaking(0)
+        if lead.value is None:
+            notes.append(f"{first} and {second} take the same time at the largest {along}")
+        leads = {f"from_{along}": lead.value, "time_us": lead.time_us, "first_at": first_at}
+        records.append({"faster": faster, "than": slower, **leads})
+        notes += lead.notes
     print_records(records, style)
-    for message in dict.fromkeys(notes):
-        note(message)
+    _print_notes(notes)
 
 
 def timeline(
@@ -96,5 +281,4 @@ def timeline(
             )
             record[""] = ("." * start + "#" * max(1, end - start)).ljust(TIMELINE_WIDTH, ".")
     print_records(records, style)
-    for message in result.notes:
-        note(message)
+    _print_notes(result.notes)

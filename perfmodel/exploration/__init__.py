@@ -1,0 +1,1 @@
+"""Design-space exploration: sweeps, sensitivities and inverse questions. See docs/exploring.md."""

@@ -1,0 +1,116 @@
+"""What is explored: a family's formulas, or a launch that the simulator runs."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+import numpy as np
+
+from perfmodel.devices.device import Device
+from perfmodel.model import TIME, Model
+from perfmodel.parameters import Parameter
+from perfmodel.prediction import RESULTS, Points, prediction_at
+
+
+@dataclass(frozen=True)
+class Settings:
+    """Some points. A value is an array with one entry for each, or a scalar for all."""
+
+    count: int
+    parameters: Mapping[str, Any]  # those that were given, as Parameter.check returns them
+    device: Device  # what the intervals and notes go by
+    changes: Mapping[str, Any]  # the fields that take other values than the device's
+
+
+class Subject(Protocol):
+    name: str
+    parameters: Mapping[str, Parameter]
+    sizes: Collection[str]  # the parameters that say how large the problem is
+    required: Collection[str]
+    slow: bool  # a point takes seconds, not nanoseconds
+
+    def results(self) -> Collection[str] | None:
+        """The names that `evaluate` knows beyond RESULTS; None if only a run can tell."""
+
+    def limiters(self) -> Collection[str] | None:
+        """The words that a limiter may be, likewise."""
+
+    def fields(self) -> Collection[str]:
+        """The device's fields on which the time may depend."""
+
+    def is_slow_in(self, field: str) -> bool:
+        """Whether each value of this field needs a simulation of its own."""
+
+    def total(self, name: str) -> str:
+        """The result that holds a Demand's count for all the job's kernels together."""
+
+    def evaluate(self, settings: Settings, names: Collection[str]) -> dict[str, Any]:
+        """An array for each name. `time_us` is NaN where a point cannot launch."""
+
+    def report(self, settings: Settings) -> tuple[dict[str, Any], tuple[str, ...]]:
+        """The columns to print, and the notes."""
+
+    def refusal(self, settings: Settings) -> str | None:
+        """Why the one point cannot launch."""
+
+
+class Formulas:
+    slow = False
+
+    def __init__(self, model: Model) -> None:
+        self.model, self.name = model, model.name
+        self.parameters: Mapping[str, Parameter] = model.parameters
+        self.sizes: Collection[str] = model.sizes
+        self.required: Collection[str] = model.required
+
+    def results(self) -> Collection[str]:
+        return self.model.symbols
+
+    def limiters(self) -> Collection[str]:
+        return [*self.model.parts, *(x.reason for x in self.model.requirements)]
+
+    def fields(self) -> Collection[str]:
+        return self.model.program(TIME).inputs
+
+    def is_slow_in(self, field: str) -> bool:
+        return False
+
+    def total(self, name: str) -> str:
+        return self.model.job_total(name)
+
+    def points(self, settings: Settings) -> Points:
+        """The model fills in the defaults at the first point; all points then take its place."""
+        given = settings.parameters
+        first = {name: self.parameters[name].plain(np.ravel(x)[0]) for name, x in given.items()}
+        checked = self.model.check(first) | dict(given)
+        for name, parameter in self.parameters.items():
+            if name not in given and (like := getattr(parameter, "like", None)):
+                checked[name] = checked[like]
+        return Points(self.model, settings.device, checked, (settings.count,), settings.changes)
+
+    def evaluate(self, settings: Settings, names: Collection[str]) -> dict[str, Any]:
+        points, found = self.points(settings), {}
+        if not {"low_us", "high_us", "limiter"}.isdisjoint(names):
+            prediction = prediction_at(points)
+            found = {name: getattr(prediction, name) for name in RESULTS}
+        if terms := [name for name in names if name not in found]:
+            values = points.evaluate([TIME if name == "time_us" else name for name in terms])
+            found |= zip(terms, values, strict=True)
+        return found
+
+    def report(self, settings: Settings) -> tuple[dict[str, Any], tuple[str, ...]]:
+        points = self.points(settings)
+        prediction = prediction_at(points)
+        columns = {name: getattr(prediction, name) for name in RESULTS}
+        for title, texts in points.shown().items():
+            columns[title] = np.array(texts, dtype=object)
+            columns[title][np.isnan(prediction.time_us)] = None
+        return columns, prediction.notes
+
+    def refusal(self, settings: Settings) -> str | None:
+        points = self.points(settings)
+        checked, changes = (
+            {name: np.ravel(x)[0] for name, x in values.items()}
+            for values in (points.checked, points.changes)
+        )
+        return Points(self.model, settings.device, checked, (), changes).refusal()
