@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from perfmodel.family import Family
     from perfmodel.formulas import formula
     from perfmodel.multi_gpu import timeline
+    from perfmodel.partitioning import partition
     from perfmodel.prediction import Prediction, predict
     from perfmodel.sweeping import sweep
     from perfmodel.validation.calibration import calibrate
@@ -34,6 +35,7 @@ __all__ = [
     "fit",
     "formula",
     "measure",
+    "partition",
     "predict",
     "sweep",
     "timeline",
@@ -54,6 +56,7 @@ _HOMES = {
     "fit": "validation.fitting",
     "formula": "formulas",
     "measure": "validation.measuring",
+    "partition": "partitioning",
     "predict": "prediction",
     "sweep": "sweeping",
     "timeline": "multi_gpu",

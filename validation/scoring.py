@@ -167,6 +167,8 @@ class _Score:
                 "time_us": float(self.time_us[i]),
                 "low_us": float(self.low_us[i]),
                 "high_us": float(self.high_us[i]),
+                "roofline_us": float(self.roofline_us[i]),
+                "textbook_us": float(self.textbook_us[i]),
                 "error": float(self.time_us[i] / self.rows.measured_us[i] - 1),
             }
             for i, row in enumerate(self.rows.rows)

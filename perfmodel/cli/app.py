@@ -5,7 +5,16 @@ from typing import Annotated
 import typer
 
 import perfmodel
-from perfmodel.cli import catalogue, compare, explain, explore, hardware, predict, scoring
+from perfmodel.cli import (
+    catalogue,
+    compare,
+    explain,
+    explore,
+    hardware,
+    partition,
+    predict,
+    scoring,
+)
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
 
@@ -29,6 +38,7 @@ for command in (
     predict.predict,
     explain.explain,
     compare.compare,
+    partition.partition,
     explore.sweep,
     explore.crossover,
     explore.timeline,
