@@ -20,6 +20,7 @@ lint: .venv/dev
 benchmark: .venv/base
 	$(BIN)/python -m pip install -q -e '.[benchmark]'
 	$(BIN)/python -m perfmodel.validation.speed
+	$(BIN)/python -m perfmodel.validation.sweep_speed
 
 clean:
 	rm -rf .venv build dist *.egg-info

@@ -5,17 +5,19 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from perfmodel.comparing import compare
-    from perfmodel.crossing import crossover
     from perfmodel.demand import Demand
     from perfmodel.devices import find_device as device
     from perfmodel.devices.device import Device
     from perfmodel.errors import InputError
+    from perfmodel.exploration.sensitivities import sensitivity
+    from perfmodel.exploration.solving import crossover, solve
+    from perfmodel.exploration.sweeping import sweep
+    from perfmodel.exporting import write_table
     from perfmodel.family import Family
     from perfmodel.formulas import formula
     from perfmodel.multi_gpu import timeline
     from perfmodel.partitioning import partition
     from perfmodel.prediction import Prediction, predict
-    from perfmodel.sweeping import sweep
     from perfmodel.validation.calibration import calibrate
     from perfmodel.validation.fitting import fit
     from perfmodel.validation.measuring import measure
@@ -37,9 +39,12 @@ __all__ = [
     "measure",
     "partition",
     "predict",
+    "sensitivity",
+    "solve",
     "sweep",
     "timeline",
     "validate",
+    "write_table",
 ]
 
 # Each is imported when first used: a command then loads only what it needs.
@@ -51,16 +56,19 @@ _HOMES = {
     "Prediction": "prediction",
     "calibrate": "validation.calibration",
     "compare": "comparing",
-    "crossover": "crossing",
+    "crossover": "exploration.solving",
     "device": "devices:find_device",
     "fit": "validation.fitting",
     "formula": "formulas",
     "measure": "validation.measuring",
     "partition": "partitioning",
     "predict": "prediction",
-    "sweep": "sweeping",
+    "sensitivity": "exploration.sensitivities",
+    "solve": "exploration.solving",
+    "sweep": "exploration.sweeping",
     "timeline": "multi_gpu",
     "validate": "validation.scoring",
+    "write_table": "exporting",
 }
 
 

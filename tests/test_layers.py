@@ -8,7 +8,8 @@ ROOT = Path(__file__).parents[1]
 
 def test_the_core_reaches_the_harness_only_from_the_command_line():
     core = [x for x in ROOT.glob("perfmodel/*.py") if x.name != "__init__.py"]
-    core += [*ROOT.glob("perfmodel/devices/*.py"), *ROOT.glob("perfmodel/families/*.py")]
+    for package in ("devices", "exploration", "families", "partitioning", "simulator"):
+        core += ROOT.glob(f"perfmodel/{package}/**/*.py")
     imports = {
         node.module
         for path in core

@@ -40,6 +40,8 @@ for command in (
     compare.compare,
     partition.partition,
     explore.sweep,
+    explore.sensitivity,
+    explore.solve,
     explore.crossover,
     explore.timeline,
     catalogue.families,
