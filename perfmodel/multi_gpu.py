@@ -77,7 +77,7 @@ class _Job:
             with self.links[leader].request() as turn:
                 yield turn
                 lane = "link" if self.terms["link_is_shared"] else f"link to GPU {leader}"
-                yield from self.busy(lane, f"from GPU {rank}", shares * self.terms["send_s"])
+                yield from self.busy(lane, f"data from GPU {rank}", shares * self.terms["send_s"])
             yield self.clock.timeout(self.terms["link_latency_s"])
             return self.clock.now
 

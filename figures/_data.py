@@ -1,0 +1,113 @@
+"""A figure's data: a table's file, a dict of columns, a list of records or a DataFrame."""
+
+import os
+from copy import copy
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from perfmodel.errors import InputError
+from perfmodel.exporting import columns_of, is_missing
+from perfmodel.tables import column_key, parse_number, read_table
+
+LABELS = ("label", "name")
+
+
+class Data:
+    def __init__(self, given: Any, *required: str) -> None:
+        self.path, self._delimiter, self._lines = None, ",", None
+        if isinstance(given, str | os.PathLike):
+            table = read_table(Path(given), required)
+            self.path, self._delimiter, self._lines = table.path, table.delimiter, table.lines
+            self.columns: dict[str, Any] = dict(zip(table.titles, table.columns, strict=True))
+        else:
+            self.columns = columns_of(given)
+        self._titles = {column_key(title): title for title in self.columns}
+        self.size = len(next(iter(self.columns.values()), ()))
+        if not self.size:
+            raise InputError("the figure's data has no rows")
+        self.require(*required)
+
+    def __contains__(self, name: str) -> bool:
+        return name in self.columns or column_key(name) in self._titles
+
+    def with_columns(self, more: dict[str, Any]) -> "Data":
+        data = copy(self)
+        data.columns = self.columns | more
+        data._titles = self._titles | {column_key(title): title for title in more}
+        return data
+
+    def require(self, *names: str) -> None:
+        if missing := [name for name in names if name not in self]:
+            raise InputError(
+                f"{self.path or 'the data'} has no column {', '.join(missing)}; "
+                f"it has {', '.join(self.columns)}"
+            )
+
+    def _cells(self, name: str) -> list[Any]:
+        self.require(name)
+        cells = self.columns[name if name in self.columns else self._titles[column_key(name)]]
+        if hasattr(cells, "to_numpy"):
+            cells = cells.to_numpy(dtype=object, na_value=None)
+        return [None if is_missing(x) or (isinstance(x, str) and not x) else x for x in cells]
+
+    def first_of(self, *names: str) -> str | None:
+        return next((name for name in names if name in self), None)
+
+    def texts(self, name: str | None) -> Any:
+        """Without a column, all are empty."""
+        cells = self._cells(name) if name else [None] * self.size
+        words = (
+            "" if x is None else f"{x:.12g}" if isinstance(x, float) else str(x) for x in cells
+        )
+        return np.array(list(words), dtype=object)
+
+    def numbers(self, name: str, positive: bool = False) -> Any:
+        """NaN for a blank, and throughout if there is no such column."""
+        values = np.full(self.size, np.nan)
+        for row, cell in enumerate(self._cells(name) if name in self else ()):
+            try:
+                values[row] = self._number(name, cell)
+                if positive and values[row] <= 0:
+                    raise InputError(f"{name} must be above zero, not {values[row]:g}")
+            except InputError as error:
+                place = f"{self.path}, line {self._lines[row]}" if self._lines else f"row {row + 1}"
+                raise InputError(f"{place}: {error}") from None
+        return values
+
+    def _number(self, name: str, cell: Any) -> float:
+        if isinstance(cell, str):
+            return parse_number(name, cell, False, self._delimiter)
+        try:
+            return np.nan if cell is None else float(cell)
+        except (TypeError, ValueError):
+            raise InputError(f"{name} must be a number, not {cell!r:.60}") from None
+
+    def complete(self, *names: str) -> Any:
+        """A mask of the rows that have a number in all these columns. There must be one."""
+        rows = np.isfinite([self.numbers(name) for name in names]).all(axis=0)
+        if not rows.any():
+            raise InputError(f"no row of the figure's data has {' and '.join(names)}")
+        return rows
+
+    def varying(self) -> list[str]:
+        """Of the columns before the results, as in a sweep, those with several values."""
+        titles = list(self.columns)
+        end = titles.index(self._titles["time_us"]) if "time_us" in self._titles else None
+        titles = [title for title in titles[:end] if column_key(title) not in LABELS]
+        return [title for title in titles if len(set(self.texts(title))) > 1]
+
+    def row_labels(self) -> Any:
+        """From a column of labels; else from the parameters that vary; else the rows' numbers."""
+        if title := self.first_of(*LABELS):
+            return self.texts(title)
+        words = [[f"{title}={x}" for x in self.texts(title)] for title in self.varying()]
+        labels = [" ".join(row) for row in zip(*words, strict=True)]
+        return np.array(labels or [str(row + 1) for row in range(self.size)], dtype=object)
+
+
+def groups(labels: Any, rows: Any = True) -> dict[str, Any]:
+    """A mask for each label, among these rows, in the order of first appearance."""
+    rows = np.broadcast_to(rows, len(labels))
+    return {label: rows & (labels == label) for label in dict.fromkeys(labels[rows])}

@@ -1,0 +1,109 @@
+"""Measurements with the model beside them: what a figure shows unless it is given data."""
+
+from collections.abc import Callable, Hashable, Iterable
+from functools import cache, cached_property
+from typing import Any
+
+from perfmodel.devices import DeviceLike, find_device
+from perfmodel.devices.device import Device
+from perfmodel.errors import InputError
+from perfmodel.parameters import CONDITIONS
+from perfmodel.prediction import Prediction, predict
+from perfmodel.validation.comparison import Sources, by_device, load_timed
+from perfmodel.validation.measurement import Measurement
+from perfmodel.validation.scoring import validate
+
+DEFAULT_DEVICE = "h100-sxm"
+LADDER = ("gemm_rows", "gemm_flat", "gemm_strip", "gemm_tile", "gemm_split", "gemm_volkov")
+
+Records = list[dict[str, Any]]
+
+
+class NotMeasured(InputError):
+    """The measurements hold nothing for this figure."""
+
+
+class Evidence:
+    def __init__(
+        self, sources: Sources = None, device: DeviceLike | None = None, all_shapes: bool = False
+    ) -> None:
+        self._sources, self._device, self._all_shapes = sources, device, all_shapes
+
+    @cached_property
+    def _timed(self) -> list[Measurement]:
+        return load_timed(self._sources)
+
+    @cached_property
+    def device(self) -> Device:
+        """The one given; else that with the most measurements."""
+        if self._device is not None or self._sources is None:
+            return find_device(self._device or DEFAULT_DEVICE)
+        return max(by_device(self._timed, None), key=lambda pair: len(pair[1]))[0]
+
+    @cached_property
+    def scored(self) -> Records:
+        """The held-out launches of the given device, or else of all."""
+        rows = self._timed if self._device is None else self._own
+        if not self._all_shapes and not any(row.held_out for row in rows):
+            raise NotMeasured("no shape is a held-out one; if no fit saw them, use --all-shapes")
+        return validate(rows, self._device, all_shapes=self._all_shapes).launches
+
+    @cached_property
+    def _own(self) -> list[Measurement]:
+        try:
+            return by_device(self._timed, self.device)[0][1]
+        except InputError:
+            raise NotMeasured(f"there are no measurements of {self.device.name}") from None
+
+    def rows(self, *families: str) -> list[Measurement]:
+        """The device's launches of these families, under the default conditions."""
+        usual = {name: condition.default for name, condition in CONDITIONS.items()}
+        return [x for x in self._own if x.family in families and x.conditions == usual]
+
+    def predicted(self, row: Measurement) -> Prediction:
+        return predict(row.family, self.device, **row.parameters)
+
+    def largest(
+        self,
+        what: str,
+        rows: Iterable[Measurement],
+        key: Callable[[Measurement], Hashable],
+        variety: Callable[[Measurement], Hashable],
+        least: int,
+    ) -> list[Measurement]:
+        """Of the groups with one `key`, that with the most `variety`, and then the longest."""
+        groups: dict[Hashable, list[Measurement]] = {}
+        for row in rows:
+            groups.setdefault(key(row), []).append(row)
+
+        def worth(group: list[Measurement]) -> tuple[int, float]:
+            return len(set(map(variety, group))), sum(row.time_us or 0 for row in group)
+
+        best = max(groups.values(), key=worth, default=[])
+        if worth(best)[0] < least:
+            raise NotMeasured(f"the measurements of {self.device.name} lack {what}")
+        return best
+
+    @cached_property
+    def ladder(self) -> list[tuple[Measurement, Prediction]]:
+        """On one shape, the fastest measured launch of each FP32 GEMM family."""
+        rows = self.largest(
+            "two FP32 GEMM families on one shape",
+            self.rows(*LADDER),
+            key=lambda row: row.shape,
+            variety=lambda row: row.family,
+            least=2,
+        )
+        slowest_first = sorted(rows, key=lambda row: -(row.time_us or 0))
+        fastest = {row.family: row for row in slowest_first}
+        return [(fastest[x], self.predicted(fastest[x])) for x in LADDER if x in fastest]
+
+
+def others(row: Measurement, *names: str) -> tuple[Any, ...]:
+    """A key for the launches that differ from this one in these parameters alone."""
+    return row.family, *sorted((x, y) for x, y in row.parameters.items() if x not in names)
+
+
+@cache
+def committed() -> Evidence:
+    return Evidence()

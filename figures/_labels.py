@@ -1,0 +1,140 @@
+"""Text: users' labels as they are, and labels beside points where they cover nothing."""
+
+import math
+import textwrap
+from collections.abc import Iterator, Sequence
+from itertools import product
+from typing import Any, NamedTuple
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.transforms import Bbox
+
+from perfmodel.figures._style import GREY, SMALL_PT
+
+DISTANCES_PT = (4, 10, 18, 28)  # all but the nearest get a line to their point
+DIRECTIONS = ((1, 0), (-1, 0), (0, 1), (0, -1), (1, 1), (-1, 1), (1, -1), (-1, -1))
+CROSSING_PT = 20  # how much further a label goes to keep off a line
+MARKER_RADIUS_PT, MOST_LINES, LEAST_CHARACTERS = 2.5, 3, 12
+TITLES = {
+    "time_us": "Predicted time (µs)",
+    "measured_us": "Measured time (µs)",
+    "wd": "Tile width, wd (columns)",
+    "ht": "Tile height, ht (rows)",
+    "device.sm_count": "SMs",
+    "device.peak_dram_bytes_per_s": "DRAM bandwidth (bytes/s)",
+    "warps": "Warps a block",
+    "registers": "Registers a thread",
+}
+UNITS = {
+    "gb_per_s": "GB/s",
+    "bytes_per_s": "bytes/s",
+    "_per_s": "1/s",
+    "_us": "µs",
+    "_s": "s",
+    "_hz": "Hz",
+    "_bytes": "bytes",
+    "_cycles": "cycles",
+    "_w": "W",
+}
+
+
+def plain(text: str, most_characters: int = 48, lines: int = MOST_LINES) -> str:
+    """No pair of dollar signs starts mathematics, and a long label is wrapped."""
+    wrapped = textwrap.wrap(text, max(LEAST_CHARACTERS, most_characters))
+    if len(wrapped) > lines:
+        wrapped[lines - 1 :] = [" ".join(wrapped[lines - 1 :])[: most_characters - 1] + "…"]
+    return "\n".join(wrapped).replace("$", r"\$")
+
+
+def title_of(column: str) -> str:
+    """For an axis. Names carry their units, so the unit is read off the name's end."""
+    if column in TITLES:
+        return TITLES[column]
+    unit = next((unit for end, unit in UNITS.items() if column.endswith(end)), None)
+    is_name = all(part.isidentifier() for part in column.split("."))
+    return plain(f"{column} ({unit})" if unit and is_name else column)
+
+
+def time_unit(longest_us: float) -> tuple[str, float]:
+    """A unit in which a linear axis has short numbers, and its size in microseconds."""
+    return ("s", 1e6) if longest_us > 5e6 else ("ms", 1e3) if longest_us > 5e3 else ("µs", 1)
+
+
+def rounded(value: float) -> str:
+    """Three figures or a whole number, with no exponent unless it is extreme."""
+    return f"{value:,.0f}" if 100 <= abs(value) < 1e9 else f"{value:.3g}"
+
+
+class _Place(NamedTuple):
+    offset_pt: Any
+    direction: Any
+    box: Bbox  # in pixels, as is the leader
+    leader: Any  # points along the line to a label that lies apart
+
+
+def place_labels(ax: Axes, labels: Sequence[tuple[str, float, float]]) -> None:
+    """Each goes to the nearest free place. One for which there is none is left out."""
+    pixels_per_pt = ax.figure.dpi / 72
+    markers, strokes = _drawn(ax)
+    taken = [text.get_window_extent() for text in ax.texts]
+
+    def is_free(place: _Place) -> bool:
+        return (
+            all(ax.bbox.contains(*corner) for corner in place.box.get_points())
+            and not place.box.padded(MARKER_RADIUS_PT * pixels_per_pt).count_contains(markers)
+            and not place.box.padded(pixels_per_pt).count_overlaps(taken)
+            and not any(box.count_contains(place.leader) for box in taken)
+        )
+
+    def cost_pt(place: _Place) -> float:
+        return round(math.hypot(*place.offset_pt)) + CROSSING_PT * bool(
+            place.box.count_contains(strokes)
+        )
+
+    for text, x, y in labels:
+        if place := min(filter(is_free, _places(ax, text, (x, y))), key=cost_pt, default=None):
+            taken.append(place.box)
+            markers = np.vstack([markers, place.leader])
+            _annotate(ax, text, (x, y), place)
+
+
+def _places(ax: Axes, text: str, point: tuple[float, float]) -> Iterator[_Place]:
+    trial = ax.text(*point, text, fontsize=SMALL_PT)
+    size, origin = trial.get_window_extent().size, ax.transData.transform(point)
+    trial.remove()
+    for distance_pt, direction in product(DISTANCES_PT, map(np.array, DIRECTIONS)):
+        offset_pt = distance_pt * direction / np.linalg.norm(direction)
+        anchor = origin + offset_pt * ax.figure.dpi / 72
+        corner = anchor + (direction - 1) * size / 2
+        leader = np.linspace(origin, anchor, distance_pt)[DISTANCES_PT[0] :]
+        yield _Place(offset_pt, direction, Bbox([corner, corner + size]), leader)
+
+
+def _annotate(ax: Axes, text: str, point: tuple[float, float], place: _Place) -> None:
+    direction = place.direction
+    line = {"arrowstyle": "-", "linewidth": 0.4, "color": GREY, "shrinkA": 0, "shrinkB": 2}
+    ax.annotate(
+        text,
+        point,
+        tuple(place.offset_pt),
+        textcoords="offset points",
+        fontsize=SMALL_PT,
+        horizontalalignment=("center", "left", "right")[direction[0]],
+        verticalalignment=("center", "bottom", "top")[direction[1]],
+        arrowprops=line | {"relpos": tuple((1 - direction) / 2)} if len(place.leader) else None,
+        bbox={"facecolor": "white", "edgecolor": "none", "alpha": 0.7, "pad": 0},
+    ).set_in_layout(False)
+
+
+def _drawn(ax: Axes) -> tuple[Any, Any]:
+    """In pixels: the markers, which no label may cover, and points along lines, best avoided."""
+    markers, strokes = [np.empty((0, 2))], [np.empty((0, 2))]
+    for line in ax.lines:
+        points = line.get_transform().transform(np.asarray(line.get_path().vertices))
+        if line.get_marker() not in ("None", "", None):
+            (strokes if line.get_alpha() else markers).append(points)  # faint ones are background
+        if line.get_linestyle() != "None":
+            steps = max(2, 400 // max(1, len(points)))
+            strokes.append(np.linspace(points[:-1], points[1:], steps).reshape(-1, 2))
+    return np.vstack(markers), np.vstack(strokes)

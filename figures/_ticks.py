@@ -1,0 +1,68 @@
+"""Logarithmic axes whose labels are plain numbers, and never crowd."""
+
+import math
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.axis import Axis
+from matplotlib.ticker import Formatter, Locator, LogLocator, MaxNLocator, NullFormatter
+
+PLAIN_FROM, PLAIN_TO = 5e-4, 1.5e5
+
+
+class _Rounds(Locator):
+    """Round numbers within a decade; 1, 2, 5 over a few; else every so many powers of ten."""
+
+    def __call__(self) -> Any:
+        assert self.axis is not None
+        low, high = sorted(self.axis.get_view_interval())
+        room = max(2, self.axis.get_tick_space())
+        if high < 4 * low:
+            ticks = MaxNLocator(min(room, 6), steps=[1, 2, 5, 10]).tick_values(low, high)
+            return [tick for tick in ticks if tick > 0]
+        powers = np.arange(math.floor(math.log10(low)), math.ceil(math.log10(high)) + 1)
+        decades = math.log10(high / low)
+        if decades < 1 or decades < min(3, room / 3):
+            return np.outer(10.0**powers, [1, 2, 5]).ravel()
+        if decades < 2 or decades < min(3, room / 2):
+            return np.outer(10.0**powers, [1, 3]).ravel()
+        return 10.0 ** powers[powers % math.ceil(decades / max(3, room)) == 0]
+
+
+class _Plain(Formatter):
+    """All in one form: written out if that is short along the whole axis, else as powers."""
+
+    def format_ticks(self, values: Any) -> list[str]:
+        assert self.axis is not None
+        low, high = sorted(self.axis.get_view_interval())
+        plain = low >= PLAIN_FROM and high < PLAIN_TO
+        return [self(x) if plain else _as_power(x) for x in values]
+
+    def __call__(self, x: float, pos: int | None = None) -> str:
+        return f"{x:.6g}"
+
+
+def _as_power(value: float) -> str:
+    digits, _, exponent = f"{value:.3e}".partition("e")
+    factor = "" if float(digits) == 1 else rf"{float(digits):g}{{\times}}"
+    return rf"$\mathdefault{{{factor}10^{{{int(exponent)}}}}}$"
+
+
+def logarithmic(ax: Axes, names: str = "xy") -> None:
+    for name in names:
+        ax.set(**{f"{name}scale": "log"})
+        round_ticks(getattr(ax, f"{name}axis"))
+
+
+def round_ticks(axis: Axis) -> None:
+    axis.set_major_locator(_Rounds())
+    axis.set_major_formatter(_Plain())
+    axis.set_minor_locator(LogLocator(subs="all", numticks=12))
+    axis.set_minor_formatter(NullFormatter())
+
+
+def wants_logarithm(values: Any) -> bool:
+    """Whether they are positive, and span so much that a linear axis would hide most."""
+    known = np.asarray(values)[np.isfinite(values)]
+    return bool(known.min() > 0 and known.max() > 10 * known.min())

@@ -1,0 +1,80 @@
+"""Where the time goes, stacked by term."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from perfmodel.errors import InputError
+from perfmodel.figures._canvas import drawing
+from perfmodel.figures._data import Data
+from perfmodel.figures._evidence import Evidence, Records, committed
+from perfmodel.figures._labels import time_unit
+from perfmodel.figures._style import DEFAULT_WIDTH, Width, fills
+from perfmodel.prediction import Prediction
+from perfmodel.tables import column_key
+
+SUFFIX = "_part_us"
+NAMES = {x: x.upper() for x in ("l1", "dram", "fp32", "fp64", "fp16")}
+NAMES |= {"l2_read": "L2 reads", "l2_write": "L2 writes"}
+LEAST_SHARE = 0.02  # parts that are smaller in every bar are drawn as one
+
+
+def _record(label: str, prediction: Prediction) -> dict[str, Any]:
+    if np.ndim(prediction.time_us):
+        raise InputError(f"{label} is a prediction of many points; a bar shows one")
+    parts = {part + SUFFIX: time_us for part, time_us in prediction.breakdown_us.items()}
+    return {"label": label, **parts}
+
+
+def data_of(evidence: Evidence) -> Records:
+    return [
+        {"label": "", "parameters": row.settings(), "measured_us": row.time_us}
+        | _record(row.family, prediction)
+        for row, prediction in evidence.ladder
+    ]
+
+
+def plot_breakdown(
+    data: Any = None, ax: Axes | None = None, *, width: Width = DEFAULT_WIDTH, shares: bool = False
+) -> Figure:
+    """Columns: a `PART_part_us` for each part; optionally `label` and `measured_us`.
+
+    A dict of Predictions by label fits too. With `shares`, each bar is 100% long.
+    """
+    if isinstance(data, Mapping) and all(isinstance(x, Prediction) for x in data.values()):
+        data = [_record(str(label), prediction) for label, prediction in data.items()]
+    table = Data(data_of(committed()) if data is None else data)
+    titles = [title for title in table.columns if column_key(title).endswith(SUFFIX)]
+    if not titles:
+        raise InputError(f"the data has no column of a part of the time, such as dram{SUFFIX}")
+    parts = {x[: -len(SUFFIX)]: np.nan_to_num(table.numbers(x)) for x in titles}
+    total_us = np.sum(list(parts.values()), axis=0)
+    if np.min(list(parts.values())) < 0 or not total_us.any():
+        raise InputError("the parts of a time must not be negative, nor all zero")
+    unit, size_us = time_unit(total_us.max())
+    scale = 100 / np.where(total_us > 0, total_us, np.nan) if shares else 1 / size_us
+    with drawing(table, ax, width) as canvas:
+        ax, rows, left = canvas.ax, canvas.rows(table.row_labels()), np.zeros(table.size)
+        for (part, time_us), fill in zip(_merged(parts, total_us).items(), fills(), strict=False):
+            canvas.explain(ax.barh(rows, scale * time_us, 0.7, left, **fill), NAMES.get(part, part))
+            left = left + scale * time_us
+        measured = scale * table.numbers("measured_us", positive=True)
+        if np.isfinite(measured).any():
+            (points,) = ax.plot(
+                measured, rows - 0.35, "v", color="black", mec="white", mew=0.4, ms=5
+            )
+            canvas.explain(points, "measured")
+        ax.set_xlim(0, 1.04 * np.nanmax([left, measured]))
+        ax.set_xlabel("Share of the predicted time (%)" if shares else f"Time ({unit})")
+    return canvas.figure
+
+
+def _merged(parts: dict[str, Any], total_us: Any) -> dict[str, Any]:
+    """The largest first."""
+    ranked = sorted(parts.items(), key=lambda part: -part[1].sum())
+    large = {name: x for name, x in ranked if (x > LEAST_SHARE * total_us).any()}
+    rest_us = sum(x for name, x in ranked if name not in large)
+    return large | ({"other": rest_us + large.get("other", 0)} if np.any(rest_us) else {})

@@ -1,0 +1,94 @@
+"""Reduction strategies against n, with their crossovers."""
+
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from perfmodel.exploration.solving import crossover
+from perfmodel.figures._canvas import drawing
+from perfmodel.figures._curves import curves_of, draw_curves
+from perfmodel.figures._data import Data
+from perfmodel.figures._evidence import Evidence, Records, committed, others
+from perfmodel.figures._labels import title_of
+from perfmodel.figures._style import DEFAULT_WIDTH, Width
+from perfmodel.figures._ticks import logarithmic
+from perfmodel.prediction import predict
+from perfmodel.validation.crossovers import measured_crossover
+
+STRATEGIES = {"none": "one block", "launch": "two launches", "grid": "grid barrier"}
+LEAST_POINTS, MODEL_POINTS = 6, 100
+
+
+def data_of(evidence: Evidence) -> Records:
+    rows = evidence.largest(
+        f"a reduction at {LEAST_POINTS} sizes",
+        evidence.rows("reduce"),
+        key=lambda row: others(row, "n", "sync"),
+        variety=lambda row: row.parameters["n"],
+        least=LEAST_POINTS,
+    )
+    common = {name: x for name, x in rows[0].parameters.items() if name not in ("n", "sync")}
+    measured_us = {(row.parameters["sync"], row.parameters["n"]): row.time_us for row in rows}
+    syncs = [sync for sync in STRATEGIES if any(own == sync for own, _ in measured_us)]
+    sizes = {n for _, n in measured_us if all((sync, n) in measured_us for sync in syncs)}
+    sizes = sizes if len(sizes) >= LEAST_POINTS else {n for _, n in measured_us}
+    least, most = min(sizes), max(sizes)
+    sizes.update(np.geomspace(least, most, MODEL_POINTS).round().astype(int).tolist())
+    for sync in syncs[1:]:  # with both sides of each solved crossover, the curves cross just there
+        sides = {"sync": syncs[0]}, {"sync": sync}
+        solved = crossover("reduce", evidence.device, "n", *sides, **common) or least
+        sizes.update(n for n in (int(solved) - 1, int(solved)) if least < n < most)
+    n = sorted(sizes)
+    return [
+        {"series": STRATEGIES[sync], "n": size, "time_us": time_us}
+        | {"measured_us": measured_us.get((sync, size)), **common}
+        for sync in syncs
+        for size, time_us in zip(
+            n, predict("reduce", evidence.device, n=n, sync=sync, **common).time_us, strict=True
+        )
+    ]
+
+
+def plot_reductions(
+    data: Any = None, ax: Axes | None = None, *, width: Width = DEFAULT_WIDTH, x: str = "n"
+) -> Figure:
+    """Columns: `n`, `series`, and `time_us`, `measured_us` or both. A sweep over n fits.
+
+    Each series is marked where it overtakes, for good, the one that is fastest at the least n.
+    """
+    table = Data(data_of(committed()) if data is None else data, x)
+    series = table.first_of("series", "label") or next((t for t in table.varying() if t != x), None)
+    curves = curves_of(table, series, x, "time_us", "measured_us")
+    first = min(curves.values(), key=lambda curve: (curve[0, 0], np.fmin(*curve[1:, 0])))
+    crossings = {
+        name: [_crossing(first, own, row) for row in (1, 2)] for name, own in curves.items()
+    }
+    with drawing(table, ax, width) as canvas:
+        ax = canvas.ax
+        logarithmic(ax)
+        titled = {name + _caption(x, *crossings[name]): curve for name, curve in curves.items()}
+        for look, (model, measured) in zip(
+            draw_curves(canvas, titled), crossings.values(), strict=True
+        ):
+            if at := model or measured:
+                ax.axvline(at, color=look["color"], linestyle=look["linestyle"], linewidth=0.6)
+        ax.set(xlabel="Size, n (values)" if x == "n" else title_of(x), ylabel="Time (µs)")
+    return canvas.figure
+
+
+def _crossing(first: Any, second: Any, row: int) -> float | None:
+    """At the sizes that both have in that row: 1 for the model, 2 for measurements."""
+    first, second = (curve[:, np.isfinite(curve[row])] for curve in (first, second))
+    sizes, in_first, in_second = np.intersect1d(first[0], second[0], return_indices=True)
+    return measured_crossover(sizes, first[row, in_first], second[row, in_second])
+
+
+def _caption(x: str, model: float | None, measured: float | None) -> str:
+    def about(size: float) -> str:
+        return f"{float(f'{size:.3g}'):,.12g}"
+
+    if model and measured:
+        return f": wins from {x} = {about(model)} (measured {about(measured)})"
+    return f": wins from {x} = {about(model or measured or 0)}" if model or measured else ""
