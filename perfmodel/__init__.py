@@ -73,6 +73,8 @@ _HOMES = {
 
 
 def __getattr__(name: str) -> Any:
+    if name == "figures":
+        return import_module("perfmodel.figures")
     if name not in _HOMES:
         raise AttributeError(f"module 'perfmodel' has no attribute {name!r}")
     module, _, own_name = _HOMES[name].partition(":")

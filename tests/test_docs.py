@@ -38,7 +38,10 @@ def test_the_output_shown_is_the_real_one(run, block):
 
 
 @pytest.mark.parametrize("block", blocks("python"))
-def test_python(block, capsys):
+def test_python(block, capsys, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("docs").symlink_to(ROOT / "docs")
+
     exec(block, {})
 
     assert capsys.readouterr().out

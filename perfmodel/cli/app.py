@@ -10,6 +10,7 @@ from perfmodel.cli import (
     compare,
     explain,
     explore,
+    figures,
     hardware,
     partition,
     predict,
@@ -51,5 +52,6 @@ for command in (
     hardware.inspect,
     scoring.fit,
     scoring.validate,
+    figures.figures,
 ):
     app.command()(command)
