@@ -1,7 +1,7 @@
 """Describing a kernel family: its parameters, its formulas, its launches and its real kernel."""
 
 import inspect
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -9,6 +9,7 @@ from typing import Any
 from sympy import Expr, Symbol
 
 from perfmodel import caches, occupancy
+from perfmodel.data_parameter import Data
 from perfmodel.demand import Demand
 from perfmodel.devices.schema import GPU
 from perfmodel.elements import ELEMENT_BYTES
@@ -76,6 +77,35 @@ class Family:
         choice = Choice(name, meaning, tuple(options), like.name if like else None)
         self._sheet.add_parameter(choice)
         return choice
+
+    def data(
+        self,
+        name: str,
+        words: Sequence[str],
+        meaning: str,
+        read: Callable[[Any], Any],
+        count: Callable[[Any, Mapping[str, Any]], Mapping[str, float]],
+        uses: Sequence[str],
+        gives: Sequence[str],
+    ) -> Choice:
+        """A choice that also takes a file or a matrix, such as a mask.
+
+        `read` turns that into data. `count(data, point)` returns the numbers named in `gives`, and
+        any sizes that the data implies, from the parameters in `uses`. Those numbers have formulas
+        for defaults, which serve for the `words`.
+        """
+        parameter = Data(
+            name,
+            meaning,
+            options=list(words),
+            own_words=tuple(words),
+            read=read,
+            count=count,
+            uses=uses,
+            gives=gives,
+        )
+        self._sheet.add_parameter(parameter)
+        return parameter
 
     def given(self, name: str) -> Expr:
         """What the user gave for a number that is declared later, or 0: its default may use it."""
@@ -147,6 +177,7 @@ class Family:
         gpus: Any = 0,
         operand_sets: Any = 1,
         libraries: Sequence[str] = (),
+        contents: Callable[[Mapping[str, Any]], Mapping[int, Any]] | None = None,
     ) -> None:
         """Ties the family to its CUDA source (relative to the calling file), for `measure`.
 
@@ -156,7 +187,8 @@ class Family:
         With `records_spans`, the launcher also takes a `WarpSpan*` before the stream.
         A launcher that uses `gpus` GPUs waits for its result, and is timed on the host's clock.
         Repeated launches cycle through `operand_sets` copies of the buffers. `libraries` are
-        NVIDIA's, such as "cublas", to load for the source's calls.
+        NVIDIA's, such as "cublas", to load for the source's calls. Inputs are random, but for
+        the arrays that `contents(parameters)` returns, by their positions in `inputs`.
         """
         sheet = self._sheet
         for name in set(defines) - set(sheet.parameters):
@@ -176,6 +208,7 @@ class Family:
             gpus=sheet.checked("gpus", gpus),
             operand_sets=sheet.checked("operand_sets", operand_sets),
             libraries=tuple(libraries),
+            contents=contents,
         )
 
     @property

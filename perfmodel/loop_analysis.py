@@ -9,6 +9,7 @@ from collections.abc import Sequence
 
 from perfmodel.sass import Instruction, SassKernel
 
+_LOADS = ("LDG", "LDGSTS")  # into registers, and straight into shared memory
 _ARITHMETIC = {"FFMA", "DFMA", "HFMA2", "HMMA", "IMMA", "DMMA"}
 # Nominal latencies for ordering one warp's instructions. Only that of global loads matters much,
 # and the model replaces it with the device's.
@@ -59,7 +60,7 @@ def _count(code: Sequence[Instruction], *opcodes: str) -> int:
 
 def _main_loop(code: Sequence[Instruction], loops: list[tuple[int, int]]) -> tuple[int, int] | None:
     """The innermost loop with most loads, then most arithmetic; of equals, the shortest."""
-    loading = [(a, b) for a, b in loops if _count(code[a:b], "LDG")]
+    loading = [(a, b) for a, b in loops if _count(code[a:b], *_LOADS)]
     # Out-of-line code jumps back into its caller's middle: that is no loop.
     loading = [(a, b) for a, b in loading if _path(code, a, b)]
     innermost = [
@@ -68,7 +69,7 @@ def _main_loop(code: Sequence[Instruction], loops: list[tuple[int, int]]) -> tup
 
     def weight(loop: tuple[int, int]) -> tuple[int, int, int]:
         body = code[loop[0] : loop[1]]
-        return _count(body, "LDG"), _count(body, *_ARITHMETIC), -len(body)
+        return _count(body, *_LOADS), _count(body, *_ARITHMETIC), -len(body)
 
     return max(innermost, key=weight, default=None)
 
@@ -83,7 +84,7 @@ def _path(
     """
     work = {"STG", "SHFL"} if favour_stores else set()
     if code[last].target == first:
-        work |= {"LDG"}
+        work |= {"LDGSTS"} if _count(code[first:last], "LDGSTS") else {"LDG"}
     best: dict[int, tuple[int, int]] = {first: (0, -1)}  # index -> cost, predecessor
     for index in range(first, last):
         if index not in best:

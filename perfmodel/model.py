@@ -1,6 +1,6 @@
 """A family joined to the timing model, ready to evaluate."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -12,6 +12,7 @@ from sympy import Basic, Symbol
 
 from perfmodel.codegen import Program
 from perfmodel.compiler_table import CompilerTable
+from perfmodel.data_parameter import Data
 from perfmodel.devices.device import Device, numbers_of
 from perfmodel.devices.schema import FIELDS
 from perfmodel.errors import InputError, unknown
@@ -40,6 +41,7 @@ class Kernel:
     gpus: Basic  # 0 for a launcher that only enqueues
     operand_sets: Basic
     libraries: Sequence[str]
+    contents: Callable[[Mapping[str, Any]], Mapping[int, Any]] | None = None
 
 
 @dataclass
@@ -79,6 +81,7 @@ class Model:
             default = Symbol("registers")
             self.parameters["registers"] = Number("registers", meaning, default, 1, 2**16, True)
         self.required = [name for name, x in self.parameters.items() if x.default is None]
+        self.data = [x for x in self.parameters.values() if isinstance(x, Data)]
         self._programs: dict[tuple[str, ...], Program] = {}
 
     @cached_property
@@ -131,21 +134,32 @@ class Model:
         for name in given:
             if name not in self.parameters:
                 raise unknown(f"parameter of {self.name}", name, self.parameters)
-        if missing := [name for name in self.required if given.get(name) is None]:
-            raise InputError(f"{self.name} needs {', '.join(missing)}")
         checked: dict[str, Any] = {}
         for name, parameter in self.parameters.items():
             if isinstance(parameter, Choice) and parameter.like and given.get(name) is None:
                 checked[name] = checked[parameter.like]
                 continue
             value = parameter.default if given.get(name) is None else given[name]
-            if value is not parameter.default or not isinstance(value, Basic):
+            if value is not None and not (value is parameter.default and isinstance(value, Basic)):
                 checked[name] = parameter.check(value)
-        return checked
+        for data in self.data:
+            sizes = data.counted(checked, self.parameters, self.required)
+            checked |= {name: x for name, x in sizes.items() if not np.isnan(x).any()}
+        if missing := [name for name in self.required if name not in checked]:
+            raise InputError(f"{self.name} needs {', '.join(missing)}")
+        return {name: checked[name] for name in self.parameters if name in checked}
+
+    def counted(self, checked: Mapping[str, Any]) -> dict[str, Any]:
+        """The parameters that files and matrices give: NaN where a default serves."""
+        found: dict[str, Any] = {}
+        for data in self.data:
+            found |= data.counted(checked, self.parameters, data.gives)
+        return found
 
     def inputs(self, checked: Mapping[str, Any], device: Device) -> dict[str, Any]:
         """The values of the symbols that parameters and the compiler's table give."""
         values = self.compiler_table.look_up(checked, device.compute_capability)
+        values |= self.counted(checked)
         for name, value in checked.items():
             values |= self.parameters[name].inputs(value)
         return values

@@ -85,14 +85,19 @@ class Choice:
     def default(self) -> str:
         return self.like or self.options[0]
 
+    @property
+    def words(self) -> tuple[str, ...]:
+        """The options that have symbols."""
+        return self.options
+
     def __getitem__(self, option: str) -> Symbol:
-        if option not in self.options:
-            raise unknown(self.name, option, self.options)
+        if option not in self.words:
+            raise unknown(self.name, option, self.words)
         return Symbol(f"{self.name}_{option}", nonnegative=True)
 
     def pick(self, by_option: Mapping[str, Any]) -> Expr:
         """The formula that equals the chosen option's entry."""
-        return Add(*(self[option] * by_option[option] for option in self.options))
+        return Add(*(self[option] * by_option[option] for option in self.words))
 
     def check(self, value: Any) -> Any:
         """The index of each word among the options."""
@@ -110,7 +115,7 @@ class Choice:
     def inputs(self, checked: Any) -> dict[str, Any]:
         return {
             f"{self.name}_{option}": (checked == index).astype(np.float64)
-            for index, option in enumerate(self.options)
+            for index, option in enumerate(self.words)
         }
 
     def plain(self, checked: Any) -> str:

@@ -103,5 +103,5 @@ class Sheet:
 
 
 def _names_of(parameter: Parameter) -> list[str]:
-    options = parameter.options if isinstance(parameter, Choice) else ()
+    options = parameter.words if isinstance(parameter, Choice) else ()
     return [parameter.name, *(f"{parameter.name}_{option}" for option in options)]

@@ -1,8 +1,9 @@
 """One launch of a family as plain data, and checking and timing it on the GPU."""
 
+import ctypes
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -30,6 +31,7 @@ class Job:
     host_timed: bool = False  # the launcher waits for its result
     operand_sets: int = 1
     libraries: Sequence[str] = ()
+    contents: list[tuple[int, str]] = field(default_factory=list)  # a buffer, and its .npy file
 
 
 class Operands:
@@ -51,6 +53,16 @@ class Operands:
             for index, (element, count) in enumerate(job.buffers):
                 if index or job.reads_output:
                     fill(addresses[index], _code(element), count, index)
+        for index, path in job.contents:
+            _upload(gpu, np.load(path), [addresses[index] for addresses in self.addresses])
+
+
+def _upload(gpu: Gpu, array: Any, addresses: Sequence[int]) -> None:
+    gpu.wait()  # these copies are not ordered with the stream
+    source, size = array.ctypes.data_as(ctypes.c_void_p), ctypes.c_size_t(array.nbytes)
+    for address in addresses:
+        gpu.call("cuMemcpyHtoD_v2", ctypes.c_uint64(address), source, size)
+    gpu.call("cuCtxSynchronize")
 
 
 def _code(element: str) -> int:

@@ -1,7 +1,9 @@
 """Measuring launches of families: build, check, time, count, and save each row as it comes."""
 
 import datetime
+import hashlib
 import os
+import tempfile
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
@@ -14,6 +16,7 @@ import sympy
 from perfmodel import toolchain
 from perfmodel.devices import DeviceLike, find_device
 from perfmodel.devices.device import Device
+from perfmodel.elements import ELEMENT_BYTES
 from perfmodel.errors import InputError
 from perfmodel.families import find_model, is_built_in
 from perfmodel.family import Family
@@ -72,7 +75,9 @@ def measure(
     and those already there are not taken again. A launch that fails has its `error` set.
     `device` describes the GPU, if it is not in the catalogue.
     """
-    find_model(family).check(parameters)
+    model = find_model(family)
+    parameters |= {x.name: x.named(parameters[x.name]) for x in model.data if x.name in parameters}
+    model.check(parameters)
     try:
         columns = np.broadcast_arrays(*(np.asarray(x, dtype=object) for x in parameters.values()))
     except ValueError:
@@ -152,6 +157,7 @@ class _Planner:
             "date": datetime.date.today().isoformat(),
         }
         self._prepared: dict[Model, tuple[Any, str]] = {}
+        self._folder = tempfile.TemporaryDirectory()  # of buffers' contents; goes when this does
 
     def _prepare(self, model: Model) -> tuple[Any, str]:
         kernel = kernel_of(model)
@@ -166,6 +172,7 @@ class _Planner:
         if model not in self._prepared:
             self._prepared[model] = self._prepare(model)
         (program, digest), kernel = self._prepared[model], kernel_of(model)
+        checked = {**checked, **model.counted(checked)}  # a row is scored without its files
         parameters = model.plain(checked)
         conditions = {name: parameters.pop(name) for name in CONDITIONS}
         inputs = model.inputs(checked, self._device)
@@ -194,7 +201,23 @@ class _Planner:
             error=Points.of(model, self._device, parameters | conditions).refusal(),
             **self._host,
         )
+        if kernel.contents and not row.error:
+            data = {x.name: x.data(parameters[x.name]) for x in model.data}
+            arrays = kernel.contents(parameters | data).items()
+            contents = [(i + 1, self._saved(array, *job.buffers[i + 1])) for i, array in arrays]
+            job = replace(job, contents=contents)
         return _Launch(model, defines_of(model, parameters), job, row)
+
+    def _saved(self, array: Any, element: str, count: int) -> str:
+        array = np.ascontiguousarray(array)
+        if (array.size, array.itemsize) != (count, ELEMENT_BYTES[element]):
+            raise InputError(
+                f"{array.size} of {array.dtype} do not fill an input {element}[{count}]"
+            )
+        path = Path(self._folder.name) / f"{hashlib.sha256(array.data).hexdigest()}.npy"
+        if not path.exists():
+            np.save(path, array)
+        return str(path)
 
 
 def _built(launches: Sequence[_Launch], card: Card, progress: Progress) -> list[_Launch]:

@@ -17,6 +17,7 @@ def families(
     style: shared.OutputFormat = Format.table,
 ) -> None:
     """List the kernel families, or one family's parameters."""
+    from perfmodel.data_parameter import Data
     from perfmodel.families import BUILT_IN, find_family, find_model
     from perfmodel.parameters import Choice
 
@@ -26,7 +27,9 @@ def families(
 
     def describe(parameter: Any) -> dict[str, str]:
         if isinstance(parameter, Choice):
-            values = ", ".join(parameter.options)
+            values = ", ".join(parameter.words) + (
+                ", or a file" if isinstance(parameter, Data) else ""
+            )
         else:
             values = f"{parameter.least:.13g} to {parameter.most:.13g}"
         default = "required" if parameter.default is None else str(parameter.default)

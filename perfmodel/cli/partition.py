@@ -50,7 +50,9 @@ def partition(
     tile_bytes: Annotated[
         int | None, typer.Option(help="The device's shared memory, or a GC200's 624 KiB.")
     ] = None,
-    device: Annotated[str | None, typer.Option(help="A GPU, whose SMs are the tiles.")] = None,
+    device: Annotated[
+        str | None, typer.Option(help="A GPU: its SMs are the tiles. Adds times.")
+    ] = None,
     method: Annotated[str, typer.Option(help="exact, or published with its flaws.")] = "exact",
     show: Annotated[
         Show, typer.Option(help="Or weights against P, estimates of P, or each tile's load.")
@@ -59,7 +61,6 @@ def partition(
 ) -> None:
     """Split a block-sparse product over tiles: direction, slices, placement and peak bytes."""
     from perfmodel import partitioning
-    from perfmodel.devices import find_device
     from perfmodel.partitioning.patterns import read_pattern
 
     if (file is None) == (density is None):
@@ -67,12 +68,6 @@ def partition(
     if file is None and (transpose or show is Show.tiles):
         raise InputError("--transpose and --show tiles need a file")
     mode, shape = mode.lower(), _numbers("--block", block)
-    gpu = find_device(device) if device else None
-    if tiles is None:
-        tiles = int(gpu.sm_count) if gpu else partitioning.GC200_TILES
-    if tile_bytes is None:
-        tile_bytes = int(gpu.max_shared_bytes_per_block) if gpu else partitioning.GC200_TILE_BYTES
-
     sizes, pattern = {"m": m, "k": k, "n": n}, read_pattern(file) if file else None
     if pattern:
         pattern = pattern.transposed() if transpose else pattern
@@ -89,6 +84,7 @@ def partition(
         "element_bytes": _numbers("--element-bytes", element_bytes),
         "tiles": tiles,
         "tile_bytes": tile_bytes,
+        "device": device,
         "method": method,
     }
     placed = show in (Show.summary, Show.tiles)
@@ -104,32 +100,47 @@ def partition(
 
     if show is not Show.summary:
         return _print_detail(result, show, style)
-    blocks_m, blocks_k, blocks_n = result.blocks
     record = {
         "mode": mode,
         "method": method.lower(),
         **elements,
         "block": "x".join(map(str, shape)),
         "element_bytes": ",".join(map(str, options["element_bytes"])),
-        "tiles": tiles,
+        "tiles": result.tiles,
         "entries": pattern and pattern.nnz,
         "nnz": result.nnz,
-        "density": result.nnz / ((blocks_m if mode == "dds" else blocks_k) * blocks_n),
+        "density": result.density,
         "fill_in": result.fill_in,
         "split": result.split,
         "slices": result.slices,
         "cost_bytes": result.cost_bytes,
         "peak_bytes": result.peak_bytes,
-        "tile_bytes": tile_bytes,
+        "tile_bytes": result.tile_bytes,
         "fits": result.fits,
         "idle_tiles": result.placement and int((result.placement.loads["products"] == 0).sum()),
-    }
+    } | _gpu_columns(result)
     if style is Format.table:
         _print_summary(record)
     else:
         print_records([record], style)
     if result.fits is False:
-        note(f"the peak is {result.peak_bytes:,} bytes, and a tile has {tile_bytes:,}", "warning")
+        message = f"the peak is {result.peak_bytes:,} bytes, and a tile has {result.tile_bytes:,}"
+        streams = "; the GPU's kernel streams its operands, and needs no such room"
+        note(message + (streams if device else ""), "warning")
+
+
+def _gpu_columns(result: "Partition") -> dict[str, Any]:
+    try:
+        gpu = result.gpu
+    except InputError as error:
+        note(f"there is no time: {error}")
+        return {}
+    if not gpu:
+        return {}
+    for message in gpu.notes:
+        note(message)
+    times = ("time_us", "low_us", "high_us", "dense_us", "speedup", "verdict")
+    return {"gpu_split": gpu.split, "gpu_slices": gpu.slices} | {x: getattr(gpu, x) for x in times}
 
 
 def _numbers(name: str, text: str) -> list[int]:
@@ -159,6 +170,9 @@ _MEANINGS = {
     "slices": "P, the parts of K",
     "cost_bytes": "Y, the least weight of a tile",
     "peak_bytes": "on the fullest tile, as placed",
+    "gpu_split": "the fastest on the GPU, by the timing model",
+    "low_us": "its 90% interval",
+    "dense_us": "cuBLAS on the dense product",
 }
 
 
@@ -170,4 +184,4 @@ def _print_summary(record: dict[str, Any]) -> None:
     for name, value in record.items():
         if value is not None:
             text = {True: "yes", False: "no"}[value] if isinstance(value, bool) else readable(value)
-            print(f"{name:14}{text:>10}  {_MEANINGS.get(name, '')}".rstrip())
+            print(f"{name:11}{text:>17}  {_MEANINGS.get(name, '')}".rstrip())

@@ -26,6 +26,7 @@ BUILT_IN = (
     "reduce",
     "reduce_multi",
     "matmul",
+    "block_sparse",
 )
 
 

@@ -1,16 +1,19 @@
 """Splitting a block-sparse product over tiles, after popsparse. See docs/partition.md."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property, partial
 from numbers import Real
 from typing import Any
 
 import numpy as np
 
+from perfmodel.devices import DeviceLike, find_device
 from perfmodel.errors import InputError
 from perfmodel.partitioning import boxes, published
 from perfmodel.partitioning.choosing import Estimate, Weights, cheapest
+from perfmodel.partitioning.on_gpu import OnGpu, on_gpu
 from perfmodel.partitioning.patterns import MOST_SIDE, Pattern, as_pattern
 from perfmodel.partitioning.placement import Placement
 from perfmodel.partitioning.problem import MODES, SPLITS, Problem
@@ -35,6 +38,9 @@ class Partition:
     cost_bytes: float  # Y
     blocks: tuple[int, int, int]
     nnz: int
+    density: float
+    tiles: int
+    tile_bytes: int
     peak_bytes: int | None  # these three need a mask
     fits: bool | None  # within `tile_bytes`
     placement: Placement | None = field(repr=False)
@@ -42,6 +48,12 @@ class Partition:
     most_slices: int = field(repr=False)  # the largest P that is allowed
     estimates: tuple[Estimate, ...] = field(repr=False)
     _weights: Weights = field(repr=False, compare=False)
+    _on_gpu: Callable[[], OnGpu] | None = field(repr=False, compare=False)
+
+    @cached_property
+    def gpu(self) -> OnGpu | None:
+        """What the timing model says on the device, if one was given."""
+        return self._on_gpu() if self._on_gpu else None
 
     def weights(self, slices: Any = None) -> dict[str, Any]:
         """Columns of bytes a tile against P: by default at every allowed P."""
@@ -60,14 +72,15 @@ def partition(
     blocks: Sequence[int | None] = (None, None, None),
     block_shape: int | Sequence[int] = 16,
     element_bytes: int | Sequence[int] = (2, 2, 4),
-    tiles: int = GC200_TILES,
+    tiles: int | None = None,
     *,
     nnz: int | None = None,
     density: float | None = None,
     mask: Any = None,
     pattern: Any = None,
     method: str = "exact",
-    tile_bytes: int = GC200_TILE_BYTES,
+    tile_bytes: int | None = None,
+    device: DeviceLike | None = None,
     place: bool = True,
 ) -> Partition:
     """Chooses the direction and the number of slices of C = A B, and given a mask places it.
@@ -76,7 +89,8 @@ def partition(
     `block_shape` (bm, bk, bn); a side that is None comes from the mask, or else has 1,024 elements.
     `element_bytes` is those of inputs, outputs and partials. Give one of `nnz` (blocks),
     `density`, `mask` (a matrix of blocks) and `pattern` (a matrix of elements, or its file).
-    With `place=False` a mask is only counted.
+    With `place=False` a mask is only counted. `tiles` and `tile_bytes` are by default the SMs and
+    the shared memory of `device`, or without one those of Graphcore's GC200.
     """
     mode, method = _word("mode", mode, MODES), _word("method", method, METHODS)
     given = {"nnz": nnz, "density": density, "mask": mask, "pattern": pattern}
@@ -84,6 +98,11 @@ def partition(
         raise InputError(f"give one of {', '.join(given)}, not {' and '.join(named) or 'none'}")
     bm, bk, bn = _triple("block_shape", block_shape, MOST_BLOCK_SIDE)
     in_bytes, out_bytes, partial_bytes = _triple("element_bytes", element_bytes, MOST_ELEMENT_BYTES)
+    gpu = None if device is None else find_device(device)
+    if tiles is None:
+        tiles = int(gpu.sm_count) if gpu else GC200_TILES
+    if tile_bytes is None:
+        tile_bytes = int(gpu.max_shared_bytes_per_block) if gpu else GC200_TILE_BYTES
     tiles = _whole("tiles", tiles, 1, MOST_TILES)
     tile_bytes = _whole("tile_bytes", tile_bytes, 1, 2**62)
 
@@ -117,12 +136,17 @@ def partition(
     weights = Weights(problem, published=method == "published")
     split, slices, cost_bytes = cheapest(weights.options())
     placement = _placed(problem, method) if mask and place else None
+    formats = (bm, bk, bn), (in_bytes, out_bytes, partial_bytes)
+    sparsity = mask or problem.nnz / places
     return Partition(
         split=placement._work.split if placement else split,
         slices=placement._work.slices if placement else slices,
         cost_bytes=cost_bytes,
         blocks=(m, k, n),
         nnz=problem.nnz,
+        density=problem.nnz / places,
+        tiles=tiles,
+        tile_bytes=tile_bytes,
         peak_bytes=placement.peak_bytes if placement else None,
         fits=placement.peak_bytes <= tile_bytes if placement else None,
         placement=placement,
@@ -130,6 +154,7 @@ def partition(
         most_slices=weights.most_slices,
         estimates=tuple(weights.estimates()),
         _weights=weights,
+        _on_gpu=partial(on_gpu, gpu, mode, (m, k, n), *formats, sparsity) if gpu else None,
     )
 
 
@@ -179,7 +204,7 @@ def _sides(mode: str, blocks: Any, mask: Pattern | None, default_depth: int) -> 
     sides = {
         x: y if y is None else _whole(f"{x} of blocks", y, 1, MOST_SIDE) for x, y in sides.items()
     }
-    depth, *spanned = "MKN" if mode == "dsd" else "KMN"
+    depth, spanned = ("M", "KN") if mode == "dsd" else ("K", "MN")
     sides[depth] = sides[depth] or default_depth
     if mask:
         stated = [sides[name] or side for name, side in zip(spanned, mask.shape, strict=True)]

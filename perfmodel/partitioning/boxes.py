@@ -15,7 +15,7 @@ import numpy as np
 
 from perfmodel.partitioning.homes import find_homes, least_peak_bytes
 from perfmodel.partitioning.placement import Placement, Uses, Work
-from perfmodel.partitioning.problem import Problem, part_of, run_starts
+from perfmodel.partitioning.problem import Problem, distinct, part_of, run_starts
 
 # Small problems get finer ladders and more trials. These bound the work, in entries or blocks.
 SCAN_ENTRIES, LEAST_RUNGS, MOST_RUNGS = 2_000_000, 6, 40
@@ -166,7 +166,7 @@ def _range_counts(problem: Problem) -> list[int]:
 
 def _layouts(problem: Problem) -> Iterator[_Layout]:
     rungs = min(MOST_RUNGS, max(LEAST_RUNGS, SCAN_ENTRIES // problem.nnz))
-    rows, columns = (np.count_nonzero(np.bincount(x)) for x in (problem.rows, problem.columns))
+    rows, columns = (len(distinct(x)) for x in (problem.rows, problem.columns))
     unused_bytes = problem.a_bytes * (problem.stored[0] - rows * problem.depth)
     if problem.dsd:
         directions = {True: problem.k}
@@ -175,10 +175,10 @@ def _layouts(problem: Problem) -> Iterator[_Layout]:
         directions = {True: min(rows, problem.tiles), False: min(columns, problem.tiles)}
     range_counts = _range_counts(problem)
     for of_rows, most_strips in directions.items():
-        for strips in _ladder(int(most_strips), rungs):
+        for strips in _ladder(most_strips, rungs):
             sequence = _Sequence(problem, strips, of_rows)
             for ranges in range_counts:
-                estimate_bytes = sequence.estimate_bytes(ranges, int(unused_bytes))
+                estimate_bytes = sequence.estimate_bytes(ranges, unused_bytes)
                 yield _Layout(estimate_bytes, strips, of_rows, ranges)
 
 

@@ -24,7 +24,7 @@ def least_peak_bytes(problem: Problem, work: Work) -> float:
     )
     gathered = problem.c_bytes + problem.partial_bytes * np.bincount(work.nodes.block).max()
     mean = (np.sum(used) + problem.stored[2] * problem.c_bytes) / problem.tiles
-    return max(np.max(used), mean, gathered)
+    return float(max(np.max(used), mean, gathered))
 
 
 def find_homes(problem: Problem, work: Work) -> tuple[Any, Any, Any]:
@@ -55,7 +55,7 @@ def find_homes(problem: Problem, work: Work) -> tuple[Any, Any, Any]:
     others = [(a_home, problem.a_bytes), (b_home, problem.b_bytes), (c_home, problem.c_bytes)]
     peak = np.maximum(loads.matmul, loads.reduce)
     for home, size in sorted(others, key=lambda x: -x[1]):
-        home[home < 0] = spare = water_fill(peak, np.count_nonzero(home < 0), size)
+        home[home < 0] = spare = water_fill(peak, int((home < 0).sum()), size)
         peak += size * per_tile(spare)
     return a_home, b_home, c_home
 

@@ -36,7 +36,8 @@ class Pattern:
     @classmethod
     def of(cls, shape: Any, rows: Any, columns: Any, stored_zeros: int = 0) -> "Pattern":
         keys = distinct(np.asarray(rows, dtype=np.int64) * shape[1] + columns)
-        return cls((int(shape[0]), int(shape[1])), *np.divmod(keys, shape[1]), stored_zeros)
+        rows, columns = np.divmod(keys, shape[1])
+        return cls((int(shape[0]), int(shape[1])), rows, columns, stored_zeros)
 
     @property
     def nnz(self) -> int:
@@ -83,7 +84,8 @@ def _of_matrix(matrix: Any, keep_zeros: bool = True) -> Pattern:
     _check_shape(array.shape)
     if array.dtype.kind not in "biufc":
         raise ValueError(f"a matrix holds numbers or booleans, not {array.dtype}")
-    return Pattern(array.shape, *np.nonzero(array))
+    rows, columns = np.nonzero(array)
+    return Pattern(array.shape, rows, columns)
 
 
 def read_pattern(path: Path) -> Pattern:
