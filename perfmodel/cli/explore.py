@@ -50,12 +50,14 @@ Conditions = Annotated[
 ]
 
 
-def _families(text: str) -> list[str]:
+def _listed(text: str) -> list[str]:
+    """Names with commas between them, unless that is a file's own name."""
     return [text] if os.path.exists(text.rpartition(":")[0] or text) else text.split(",")
 
 
 def _devices(names: list[str] | None, changes: list[str] | None) -> list[Any]:
-    return [shared.changed_device(name, changes) for name in names or [shared.DEFAULT_DEVICE]]
+    listed = [name for text in names or [shared.DEFAULT_DEVICE] for name in _listed(text)]
+    return [shared.changed_device(name, changes) for name in listed]
 
 
 def _settings(subjects: "list[Subject]", settings: list[str] | None) -> dict[str, str]:
@@ -128,7 +130,7 @@ def sweep(
 
     if out:
         check_writable(out)
-    families = _families(family)
+    families = _listed(family)
     given = _settings([x for name in families for x in subjects_of(name)], settings)
     with progress_bars() as progress:
         results = sweeping.sweep(
@@ -230,16 +232,16 @@ def crossover(
 ) -> None:
     """Find from which size one configuration, family or device beats another: sync=none,launch."""
     from perfmodel.exploration.cases import share_out, subjects_of
-    from perfmodel.exploration.solving import Race
+    from perfmodel.exploration.solving import Race, Side
 
-    subjects = [x for name in _families(family) for x in subjects_of(name)]
+    subjects = [x for name in _listed(family) for x in subjects_of(name)]
     given, found = _settings(subjects, settings), _devices(devices, changes)
     rivals = []
     for subject, own in zip(subjects, share_out(given, subjects), strict=True):
         for device, varied in itertools.product(found, _combinations(subject, own, along)):
             words = [subject.name] * (len(subjects) > 1) + [device.name] * (len(found) > 1)
             label = " ".join([*words, *(f"{name}={x}" for name, x in varied.items())])
-            rivals.append((label, (subject, device, own | varied)))
+            rivals.append((label, Side(subject, device, own | varied)))
     if len(rivals) < 2:
         raise InputError(
             "give a list of configurations to compare, such as sync=none,launch; "

@@ -5,6 +5,7 @@ A range holds no values until they are asked for, so it may be of any length.
 
 import math
 import re
+from collections.abc import Iterator, MappingView, Set
 from dataclasses import dataclass
 from fractions import Fraction
 from typing import Any
@@ -63,10 +64,10 @@ def axis_of(parameter: Parameter, given: Any) -> Axis | Expression:
         return _parsed(parameter, given)
     if isinstance(given, range) and isinstance(parameter, Number) and given:
         return _checked(parameter, Linear(given.start, given.step, len(given)))
-    if isinstance(given, set | frozenset):
-        given = sorted(given)
-    elif hasattr(given, "__iter__") and not hasattr(given, "__array__"):
+    if isinstance(given, Iterator | range | MappingView):
         given = list(given)
+    elif isinstance(given, Set):
+        given = sorted(given)
     values = np.ravel(parameter.check(given))
     if not len(values):
         raise InputError(f"{parameter.name} has no values")
@@ -97,6 +98,8 @@ def _parsed(parameter: Parameter, text: str) -> Axis | Expression:
         return Listed(parameter.check(parts))
     if any(re.fullmatch(r"0\d\d", part) for part in parts[1:]):
         raise InputError(f"commas part a list of values; write {name}={text} without them")
+    for part in (part for part in parts if re.fullmatch(r"\d+(-|\.\.+)\d+", part)):
+        raise InputError(f"a range of {name} is {RANGE_FORMS}, not {part!r:.60}")
     if len(parts) == 1 and ":" not in text:
         value = _number_or_link(parameter, text)
         return value if isinstance(value, Expression) else axis_of(parameter, value)

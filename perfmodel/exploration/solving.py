@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -28,6 +28,15 @@ REAL_RESOLUTION = 1e-6  # relative, of an answer that is no whole number
 SMALLEST_SHARE = 1e-9  # of its largest value, where the search starts for one that may be zero
 FIELD_REACH = 100  # a device's field is searched from this many times less to as many times more
 FOOTPRINTS = ("footprint_read_bytes", "footprint_write_bytes")
+
+
+class Side(NamedTuple):
+    subject: Subject
+    device: Device
+    given: Mapping[str, Any]
+
+    def has(self, name: str) -> bool:
+        return name in self.subject.parameters or name.startswith(DEVICE_PREFIX)
 
 
 @dataclass(frozen=True)
@@ -61,7 +70,8 @@ def solve(
     conditions = expressions_of(where)
     if not conditions:
         raise InputError("give a condition to meet, such as 'time_us <= 100'")
-    line = _Line(subject_of(family), find_device(device), unknown, merged(space, parameters))
+    side = Side(subject_of(family), find_device(device), merged(space, parameters))
+    line = _Line(side, unknown, _searched_values(unknown, [side]))
     for condition in conditions:
         line.space.check(condition)
     names = {name for condition in conditions for name in condition.names}
@@ -112,15 +122,15 @@ def crossover(
     subjects = [subject_of(side.pop("family", family)) for side in sides]
     devices = [find_device(side.pop("device", device)) for side in sides]
     given = [own | side for own, side in zip(share_out(parameters, subjects), sides, strict=True)]
-    return Race(along, *zip(subjects, devices, given, strict=True)).overtaking(1)[0].value
+    return Race(along, *map(Side, subjects, devices, given)).overtaking(1)[0].value
 
 
 class Race:
-    """Two configurations along one parameter."""
+    """Two configurations along one parameter. One that lacks it keeps its time throughout."""
 
-    def __init__(self, along: str, *sides: tuple[Subject, Device, Mapping[str, Any]]) -> None:
-        bounds = [_bounds(subject, found, along) for subject, found, _ in sides]
-        self.lines = [_Line(subject, found, along, own, bounds) for subject, found, own in sides]
+    def __init__(self, along: str, *sides: Side) -> None:
+        values = _searched_values(along, [x for x in sides if x.has(along)] or sides)
+        self.lines = [_Line(side, along, values) for side in sides]
 
     def overtaking(self, side: int) -> tuple[Solution, float | None]:
         """From where that side stays the faster, with its time there; and where it first is."""
@@ -147,26 +157,29 @@ def _searched(test: Any, lines: Sequence["_Line"]) -> Search:
     return search
 
 
-class _Line:
-    """A space in which only the unknown varies, in ascending order."""
+class _Values(NamedTuple):
+    axis: Axis  # ascending
+    whole: bool
+    given: bool  # by the user
 
-    def __init__(
-        self,
-        subject: Subject,
-        device: Device,
-        unknown: str,
-        given: Mapping[str, Any],
-        bounds: Sequence[Number] = (),
-    ) -> None:
-        self.unknown, parameter = unknown, _number(subject, unknown)
-        self.whole, self.bounded = parameter.whole, given.get(unknown) is not None
-        if self.bounded:
-            self.axis = _ascending(parameter, given[unknown])
-        elif subject.slow and unknown in subject.parameters:
-            raise InputError(f"give the values of {unknown} to try, as in {unknown}=256:65536:256")
-        else:
-            self.axis = _all_values(bounds or [_bounds(subject, device, unknown)])
-        self.space = Space(subject, device, {**given, unknown: self.axis})
+
+def _searched_values(unknown: str, sides: Sequence[Side]) -> _Values:
+    bounds = [_bounds(side.subject, side.device, unknown) for side in sides]
+    subject, _, given = sides[0]
+    if given.get(unknown) is not None:
+        return _Values(_ascending(_number(subject, unknown), given[unknown]), bounds[0].whole, True)
+    if any(x.subject.slow and unknown in x.subject.parameters for x in sides):
+        raise InputError(f"give the values of {unknown} to try, as in {unknown}=256:65536:256")
+    return _Values(_all_values(bounds), bounds[0].whole, False)
+
+
+class _Line:
+    """A space in which only the unknown varies."""
+
+    def __init__(self, side: Side, unknown: str, values: _Values) -> None:
+        self.unknown, (self.axis, self.whole, self.bounded) = unknown, values
+        varied = {unknown: self.axis} if side.has(unknown) else {}
+        self.space = Space(side.subject, side.device, {**side.given, **varied})
         for name, axis in self.space.axes.items():
             if axis.size > 1 and name != unknown:
                 raise InputError(f"{name} takes one value here; only {unknown} varies")

@@ -14,7 +14,7 @@ from perfmodel.devices.device import Device, numbers_of
 from perfmodel.devices.schema import FIELDS, ORDERED
 from perfmodel.errors import InputError, unknown
 from perfmodel.exploration.axes import Axis, Geometric, Linear, Listed, axis_of
-from perfmodel.exploration.subjects import Settings, Subject
+from perfmodel.exploration.subjects import Settings, Subject, words_of
 from perfmodel.expressions import Expression
 from perfmodel.parameters import Choice, Number, Parameter
 from perfmodel.prediction import RESULTS
@@ -97,18 +97,19 @@ class Space:
         """Refuses unknown names, and quoted words that could never match."""
         results = self.subject.results()
         known = {*self.inputs, *self.subject.parameters, *RESULTS, *BOUND_BY, *(results or ())}
-        for name in expression.names:
-            if name not in known and (results is not None or name.startswith(DEVICE_PREFIX)):
-                raise InputError(f"in {expression.text!r:.80}: {unknown('name', name, known)}")
         choices = (self.subject.parameters.get(name) for name in expression.names)
         words = {word for x in choices if isinstance(x, Choice) for word in x.options}
-        if "limiter" in expression.names:
-            if (limiters := self.subject.limiters()) is None:
-                return
-            words.update(limiters)
+        limiters = self.subject.limiters() if "limiter" in expression.names else ()
+        words.update(limiters or ())
+        place = f"in {expression.text!r:.80}"
+        for name in (name for name in expression.names if name not in known):
+            if name in words:
+                raise InputError(f"{place}: a word needs quotes, as in '{name}'")
+            if results is not None or name.startswith(DEVICE_PREFIX):
+                raise InputError(f"{place}: {unknown('name', name, known)}")
         for _, word in re.findall(r"(['\"])(.*?)\1", expression.text):
-            if word not in words:
-                raise InputError(f"in {expression.text!r:.80}: {unknown('word', word, words)}")
+            if word not in words and limiters is not None:
+                raise InputError(f"{place}: {unknown('word', word, words)}")
 
     def at(self, indices: Any) -> "Sample":
         values, rest = {}, indices
@@ -165,9 +166,7 @@ class Sample:
         if like and name not in self.values:
             return self.input(like)
         value, parameter = {**space.defaults, **self.values}[name], space.subject.parameters[name]
-        if isinstance(parameter, Choice):
-            return np.array(parameter.options)[np.asarray(value, dtype=np.intp)]
-        return value
+        return words_of(parameter, value) if isinstance(parameter, Choice) else value
 
     def _derived(self) -> Iterator[tuple[str, Number, Any]]:
         """The values that were not checked as they were given, each with how it came about."""
@@ -247,4 +246,6 @@ def expressions_of(texts: Any) -> list[Expression]:
     texts = [texts] if isinstance(texts, str) or not hasattr(texts, "__iter__") else list(texts)
     for text in (text for text in texts if not isinstance(text, str)):
         raise InputError(f"an expression is text, such as 'wd*ht <= 64', not {text!r:.60}")
+    for text in (text for text in texts if re.search(r"&&|\|\||[^=!<>]=(?!=)", text)):
+        raise InputError(f"in {text!r:.80}: write `==` to compare, and `and` or `or` to join")
     return [Expression(text) for text in texts]

@@ -8,7 +8,7 @@ import numpy as np
 
 from perfmodel.devices.device import Device
 from perfmodel.model import TIME, Model
-from perfmodel.parameters import Parameter
+from perfmodel.parameters import Choice, Parameter
 from perfmodel.prediction import RESULTS, Points, prediction_at
 
 
@@ -20,6 +20,10 @@ class Settings:
     parameters: Mapping[str, Any]  # those that were given, as Parameter.check returns them
     device: Device  # what the intervals and notes go by
     changes: Mapping[str, Any]  # the fields that take other values than the device's
+
+
+def words_of(choice: Any, indices: Any) -> Any:
+    return np.array(choice.options)[np.asarray(indices, dtype=np.intp)]
 
 
 class Subject(Protocol):
@@ -61,7 +65,7 @@ class Formulas:
         self.model, self.name = model, model.name
         self.parameters: Mapping[str, Parameter] = model.parameters
         self.sizes: Collection[str] = model.sizes
-        self.required: Collection[str] = model.required
+        self.required: Collection[str] = [] if model.data else model.required
 
     def results(self) -> Collection[str]:
         return self.model.symbols
@@ -79,13 +83,17 @@ class Formulas:
         return self.model.job_total(name)
 
     def points(self, settings: Settings) -> Points:
-        """The model fills in the defaults at the first point; all points then take its place."""
         given = settings.parameters
-        first = {name: self.parameters[name].plain(np.ravel(x)[0]) for name, x in given.items()}
-        checked = self.model.check(first) | dict(given)
+        # The model checks what is given and fills in the rest. Checking a million words is slow,
+        # so choices are shown to it at one point, unless they name data that implies the rest.
+        choices = {x for x in given if isinstance(self.parameters[x], Choice)}
+        shortened = choices if given.keys().isdisjoint(x.name for x in self.model.data) else set()
+        spelt = {x: np.ravel(given[x])[0] if x in shortened else given[x] for x in choices}
+        spelt = {x: words_of(self.parameters[x], indices) for x, indices in spelt.items()}
+        checked = self.model.check({**given, **spelt}) | {x: given[x] for x in shortened}
         for name, parameter in self.parameters.items():
-            if name not in given and (like := getattr(parameter, "like", None)):
-                checked[name] = checked[like]
+            if name not in given and isinstance(parameter, Choice) and parameter.like:
+                checked[name] = checked[parameter.like]
         return Points(self.model, settings.device, checked, (settings.count,), settings.changes)
 
     def evaluate(self, settings: Settings, names: Collection[str]) -> dict[str, Any]:

@@ -129,6 +129,17 @@ def test_a_crossover_between_families_and_devices():
     assert found == n[volkov >= tile].max() + 1
 
 
+def test_a_rival_that_lacks_the_parameter_keeps_its_time():
+    blocks = np.arange(1, 400)
+    own_us = perfmodel.predict("gemm_tile", H100, **SHAPE, warps=16, blocks=blocks).time_us
+    slow = {"family": "gemm_volkov", "device": H100.replace(clock_hz=H100.clock_hz / 4)}
+    slow_us = perfmodel.predict("gemm_volkov", slow["device"], **SHAPE).time_us
+
+    found = crossover("gemm_tile", H100, "blocks", slow, {"warps": 16}, **SHAPE, blocks="1:399")
+
+    assert found == blocks[own_us >= slow_us].max() + 1
+
+
 def test_the_commands(run):
     (row,) = json.loads(run("crossover reduce sync=launch,none --format json").out)
     solved = run("solve reduce n=1e7,1e8 --for blocks --where time_us<200 --format json")
