@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from perfmodel.multi_gpu import timeline
     from perfmodel.partitioning import partition
     from perfmodel.prediction import Prediction, predict
+    from perfmodel.simulator.simulation import simulate
     from perfmodel.validation.calibration import calibrate
     from perfmodel.validation.fitting import fit
     from perfmodel.validation.measuring import measure
@@ -40,6 +41,7 @@ __all__ = [
     "partition",
     "predict",
     "sensitivity",
+    "simulate",
     "solve",
     "sweep",
     "timeline",
@@ -64,6 +66,7 @@ _HOMES = {
     "partition": "partitioning",
     "predict": "prediction",
     "sensitivity": "exploration.sensitivities",
+    "simulate": "simulator.simulation",
     "solve": "exploration.solving",
     "sweep": "exploration.sweeping",
     "timeline": "multi_gpu",

@@ -118,3 +118,15 @@ def _as_real(value: Any) -> Any:
 def _chain(ops: list[ast.cmpop], operands: tuple[Any, ...]) -> Any:
     pairs = zip(ops, operands, operands[1:], strict=False)
     return reduce(np.logical_and, (_OPERATORS[type(op)](a, b) for op, a, b in pairs))
+
+
+def split_list(text: str, opening: str = "([{", closing: str = ")]}") -> list[str]:
+    """At the commas that are in no bracket."""
+    parts, depth = [""], 0
+    for character in text:
+        depth += (character in opening) - (character in closing)
+        if character == "," and not depth:
+            parts.append("")
+        else:
+            parts[-1] += character
+    return [part.strip() for part in parts]

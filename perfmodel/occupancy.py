@@ -19,6 +19,19 @@ def warps_by_registers(registers: Any) -> Expr:
     return gpu.schedulers_per_sm * each
 
 
+def blocks_by_resource(threads: Any, registers: Any, shared_bytes: Any) -> dict[str, Expr]:
+    """The blocks for which an SM has enough of each resource."""
+    warps = ceil_div(threads, WARP)
+    granules = ceil_div(shared_bytes + gpu.reserved_shared_bytes_per_block, SHARED_GRANULE_BYTES)
+    granted_bytes = SHARED_GRANULE_BYTES * Max(1, granules)
+    return {
+        "threads": floor_div(gpu.max_threads_per_sm / WARP, warps),
+        "blocks": gpu.max_blocks_per_sm,
+        "registers": floor_div(warps_by_registers(registers), warps),
+        "shared memory": floor_div(gpu.shared_bytes_per_sm, granted_bytes),
+    }
+
+
 def resident_blocks(
     threads: Any, registers: Any, shared_bytes: Any = 0, working_warps: Any = None
 ) -> Expr:
@@ -32,6 +45,5 @@ def resident_blocks(
         by_warps = floor_div(room, warps)
     else:
         by_warps = Max(0, 1 + floor_div(room - warps, working_warps))
-    granules = ceil_div(shared_bytes + gpu.reserved_shared_bytes_per_block, SHARED_GRANULE_BYTES)
-    by_shared = floor_div(gpu.shared_bytes_per_sm, SHARED_GRANULE_BYTES * Max(1, granules))
+    by_shared = blocks_by_resource(threads, registers, shared_bytes)["shared memory"]
     return Min(by_warps, by_shared, gpu.max_blocks_per_sm)

@@ -2,15 +2,18 @@
 
 import hashlib
 import os
+import platform
 import re
 import shutil
 import subprocess
+import tempfile
 from collections.abc import Mapping, Sequence
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 from perfmodel.errors import InputError
-from perfmodel.files import replacing
+from perfmodel.files import read_text, replacing, write_text
 
 KERNELS = Path(__file__).parent / "kernels"
 _INCLUDE = re.compile(rb'^\s*#\s*include\s*["<]([^">]+)[">]', re.MULTILINE)
@@ -35,8 +38,9 @@ def _find_packaged(name: str) -> str | None:
         return None
 
 
-def _run(tool: str, *arguments: str | Path) -> str:
-    result = subprocess.run([find_tool(tool), *arguments], capture_output=True, text=True)
+def _run(tool: str, *arguments: str | Path, **options: Any) -> str:
+    command = [find_tool(tool), *arguments]
+    result = subprocess.run(command, capture_output=True, text=True, errors="replace", **options)
     if result.returncode:
         raise InputError(f"{tool} failed:\n{(result.stderr or result.stdout).strip()}")
     return result.stdout
@@ -54,22 +58,36 @@ def cache_folder() -> Path:
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "perfmodel"
 
 
-def source_digest(*sources: Path) -> str:
-    """Hashes the sources and every header of theirs that lies beside them or in `kernels/`."""
-    digest, seen, pending = hashlib.sha256(), set(), list(sources)
+def source_files(*sources: Path, includes: Sequence[Path] = ()) -> dict[Path, bytes]:
+    """The sources and their headers: those beside them, in `includes` or in `kernels/`."""
+    found, seen, pending = {}, set(), list(sources)
     while pending:
-        path = pending.pop().resolve()
-        if path in seen:
+        path = Path(os.path.abspath(pending.pop()))
+        if (real := path.resolve()) in seen:
             continue
-        seen.add(path)
+        seen.add(real)
         try:
-            content = path.read_bytes()
+            found[path] = path.read_bytes()
         except OSError as error:
             raise InputError(f"cannot read {path}: {error.strerror}") from None
-        digest.update(content)
-        for name in map(os.fsdecode, _INCLUDE.findall(content)):
-            pending += [f / name for f in (path.parent, KERNELS) if (f / name).is_file()][:1]
-    return digest.hexdigest()
+        for name in map(os.fsdecode, _INCLUDE.findall(found[path])):
+            folders = (path.parent, real.parent, *includes, KERNELS)
+            pending += [x / name for x in folders if os.path.isfile(x / name)][:1]
+    return found
+
+
+def source_digest(*sources: Path, includes: Sequence[Path] = ()) -> str:
+    return hashlib.sha256(b"".join(source_files(*sources, includes=includes).values())).hexdigest()
+
+
+def _require_gcc() -> None:
+    if not shutil.which("gcc"):
+        raise InputError("gcc is not on PATH; nvcc needs it as its host compiler")
+
+
+def _cached(stem: str, suffix: str, *key: str) -> Path:
+    digest = hashlib.sha256("\n".join(key).encode(errors="replace")).hexdigest()
+    return cache_folder() / f"{stem}-{digest[:20]}.{suffix}"
 
 
 def _build(
@@ -79,13 +97,10 @@ def _build(
     flags += [f"-D{name}={value}" for name, value in sorted(defines.items())]
     if "REGISTERS" in defines:
         flags.append(f"-maxrregcount={defines['REGISTERS']}")
-    key = "\n".join([source_digest(*sources), compiler_version(), *flags])
     suffix = "cubin" if "-cubin" in options else "so"
-    name = f"{sources[0].stem}-{hashlib.sha256(key.encode()).hexdigest()[:20]}.{suffix}"
-    target = cache_folder() / name
+    target = _cached(sources[0].stem, suffix, source_digest(*sources), compiler_version(), *flags)
     if not target.exists():
-        if not shutil.which("gcc"):
-            raise InputError("gcc is not on PATH; nvcc needs it as its host compiler")
+        _require_gcc()
         # The packaged toolkit keeps its libraries in lib/, where its nvcc does not look.
         paths = [f"-I{KERNELS}", f"-L{find_tool('nvcc').resolve().parent.parent / 'lib'}"]
         paths += [part for source in sources[:-1] for part in ("-include", str(source))]
@@ -96,6 +111,59 @@ def _build(
 
 def build_cubin(source: Path, architecture: str, defines: Mapping[str, object]) -> Path:
     return _build([source], architecture, defines, "-cubin")
+
+
+def build_foreign_cubin(
+    source: Path, architecture: str, includes: Sequence[Path], before: str, after: str, *flags: str
+) -> Path:
+    """A user's CUDA file between two pieces of text, or a PTX file, with line numbers.
+
+    nvcc hands its arguments to a shell, so none of them comes from the user: macros go into
+    `before`, and folders into the environment.
+    """
+    text, suffix = read_text(source), "ptx" if source.suffix.lower() == ".ptx" else "cu"
+    folders = [folder.absolute() for folder in (source.parent, *includes)]
+    if suffix == "cu":
+        name = str(source.absolute()).replace("\\", "\\\\").replace('"', '\\"').replace("\n", " ")
+        text = f'{before}\n#line 1 "{name}"\n{text}\n\n#line 1 "the launch"\n{after}\n'
+        flags += ("--expt-relaxed-constexpr", "--extended-lambda")
+    flags += ("-O3", "-w", "-cubin", "-lineinfo", f"-arch={architecture}")
+    headers = source_digest(source, includes=folders)
+    target = _cached("kernels", "cubin", text, headers, compiler_version(), *flags)
+    if not target.exists():
+        _require_gcc()
+        paths = os.pathsep.join([*map(str, folders), *filter(None, [os.environ.get("CPATH")])])
+        with tempfile.TemporaryDirectory() as folder, replacing(target) as scratch:
+            unit = f"perfmodel-unit.{suffix}"
+            Path(folder, unit).write_text(text, encoding="utf-8", errors="surrogateescape")
+            environment = os.environ | {"CPATH": paths}
+            try:
+                _run("nvcc", *flags, unit, "-o", "unit.cubin", cwd=folder, env=environment)
+            except InputError as error:
+                raise InputError(str(error).replace(unit, str(source))) from None
+            shutil.copyfile(Path(folder, "unit.cubin"), scratch)
+    return target
+
+
+@cache
+def architectures() -> list[int]:
+    """Those that nvcc compiles for, such as 90."""
+    return sorted(map(int, re.findall(r"sm_(\d+)", _run("nvcc", "--list-gpu-code"))))
+
+
+def build_host_library(source: Path) -> Path:
+    """One of our C++ files, for this very processor."""
+    flags = ["-std=c++17", "-O2", "-ftree-vectorize", "-shared", "-fPIC", "-ffp-contract=off"]
+    flags += ["-fno-math-errno", "-fno-trapping-math", "-fpeel-loops", "-funswitch-loops", "-fvisibility=hidden"]
+    if platform.machine() == "x86_64":
+        flags += ["-march=native", "-mprefer-vector-width=512"]
+    target = _cached(source.stem, "so", source_digest(source), *flags, _processor())
+    if not target.exists():
+        if not shutil.which("g++"):
+            raise InputError("g++ is not on PATH; the simulator is built with it when first used")
+        with replacing(target) as scratch:
+            _run("g++", *flags, f"-I{KERNELS}", source, "-o", scratch)
+    return target
 
 
 def build_library(
@@ -118,8 +186,7 @@ def build_host_loop(source: str, may_compile: bool) -> Path | None:
     flags += ["-ffp-contract=off", "-fno-math-errno", "-fno-trapping-math", "-Wl,-z,defs"]
     # These passes turn selections into branches, which gcc then fails to vectorise.
     flags += ["-fno-thread-jumps", "-fno-tree-pre", "-fno-tree-sink", "-fopt-info-vec-optimized"]
-    key = "\n".join([source, *flags, _processor()])
-    target = cache_folder() / f"loop-{hashlib.sha256(key.encode()).hexdigest()[:20]}.so"
+    target = _cached("loop", "so", source, *flags, _processor())
     if not target.exists():
         if not may_compile:
             return None
@@ -136,9 +203,15 @@ def build_host_loop(source: str, may_compile: bool) -> Path | None:
 @cache
 def _processor() -> str:
     """Its instruction sets: machines that share a home folder must not share these builds."""
-    lines = Path("/proc/cpuinfo").read_text().splitlines()
-    return next((line for line in lines if line.startswith("flags")), "")
+    info = Path("/proc/cpuinfo")
+    lines = info.read_text().splitlines() if info.exists() else []
+    return next((line for line in lines if line.startswith(("flags", "Features"))), "")
 
 
 def disassemble(cubin: Path) -> str:
-    return _run("nvdisasm", "--print-instruction-encoding", cubin)
+    """The listing, with encodings and source lines."""
+    flags = ["--print-instruction-encoding", "--print-line-info-inline"]
+    target = _cached("listing", "txt", hashlib.sha256(cubin.read_bytes()).hexdigest(), *flags)
+    if not target.exists():
+        write_text(target, re.sub(" {3,}", "  ", _run("nvdisasm", *flags, cubin.absolute())))
+    return target.read_text(encoding="utf-8")

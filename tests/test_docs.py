@@ -1,6 +1,7 @@
 """The manual's examples run: its `sh` blocks of perfmodel commands, its Python and its TOML."""
 
 import re
+import shlex
 from pathlib import Path
 
 import pytest
@@ -22,7 +23,7 @@ def blocks(language):
 def test_commands(run, command):
     Path("docs").symlink_to(ROOT / "docs")
 
-    outcome = run(command)
+    outcome = run("", *shlex.split(command))
 
     assert outcome.status == 0, outcome.err
     assert outcome.out

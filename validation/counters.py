@@ -7,16 +7,19 @@ from pathlib import Path
 
 from perfmodel.errors import InputError
 from perfmodel.toolchain import find_tool
+from perfmodel.validation.foreign import ForeignJob
 from perfmodel.validation.job import Job
 from perfmodel.validation.worker import Worker
 
-# Each is also the name of the term that predicts it.
+# Each is also the name of the term, or the simulator's counter, that predicts it.
 METRICS = {
     "warp_instructions": "smsp__inst_executed.sum",
     "global_load_requests": "l1tex__t_requests_pipe_lsu_mem_global_op_ld.sum",
     "global_load_sectors": "l1tex__t_sectors_pipe_lsu_mem_global_op_ld.sum",
     "global_store_requests": "l1tex__t_requests_pipe_lsu_mem_global_op_st.sum",
     "global_store_sectors": "l1tex__t_sectors_pipe_lsu_mem_global_op_st.sum",
+    "shared_wavefronts": "l1tex__data_pipe_lsu_wavefronts_mem_shared.sum",
+    "shared_bank_conflicts": "l1tex__data_bank_conflicts_pipe_lsu_mem_shared.sum",
     "l1_wavefronts": "l1tex__data_pipe_lsu_wavefronts.sum",
     "l1_bank_conflicts": "l1tex__data_bank_conflicts_pipe_lsu.sum",
     "l2_read_bytes": "l1tex__m_xbar2l1tex_read_bytes.sum",
@@ -26,7 +29,7 @@ METRICS = {
 }
 
 
-def read_counters(jobs: Sequence[Job]) -> list[dict[str, int]]:
+def read_counters(jobs: Sequence[Job | ForeignJob]) -> list[dict[str, int]]:
     """The counters of each job, summed over its kernels."""
     with tempfile.TemporaryDirectory() as folder:
         log = Path(folder) / "ncu.csv"

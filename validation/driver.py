@@ -2,9 +2,10 @@
 
 import ctypes
 import math
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from ctypes import byref, c_float, c_int, c_size_t, c_uint, c_uint64, c_void_p
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -32,6 +33,7 @@ _ATTRIBUTES = {
 }
 _NON_BLOCKING = 1
 _CAPTURE_RELAXED = 2
+_MAX_DYNAMIC_SHARED_BYTES = 8
 _NVML_SM_CLOCK, _NVML_MEMORY_CLOCK = 1, 2
 _NAME_LETTERS = 110  # of a kernel's name: enough for its tile
 
@@ -158,6 +160,42 @@ class Gpu(Card):
         target = host.ctypes.data_as(c_void_p)
         self.call("cuMemcpyDtoH_v2", target, c_uint64(address), c_size_t(host.nbytes))
         return host
+
+    def write(self, address: int, data: bytes) -> None:
+        self.wait()
+        self.call("cuMemcpyHtoD_v2", c_uint64(address), data, c_size_t(len(data)))
+        self.call("cuCtxSynchronize")
+
+    def entry(self, function: str) -> int:
+        """The address of one of the driver's functions."""
+        return ctypes.cast(getattr(self._cuda, function), c_void_p).value or 0
+
+    @contextmanager
+    def kernel(
+        self, cubin: Path, symbol: str, shared_bytes: int, variables: Mapping[str, bytes]
+    ) -> Iterator[int]:
+        """Loads a cubin, sets its variables, and yields one of its kernels."""
+        module = c_void_p(self._get(c_void_p, "cuModuleLoadData", cubin.read_bytes()))
+        kernel = self._get(c_void_p, "cuModuleGetFunction", module, symbol.encode())
+        if shared_bytes:
+            self.call(
+                "cuFuncSetAttribute", c_void_p(kernel), _MAX_DYNAMIC_SHARED_BYTES, shared_bytes
+            )
+        for name, data in variables.items():
+            self.write(
+                self._get(c_uint64, "cuModuleGetGlobal_v2", None, module, name.encode()), data
+            )
+        yield kernel
+        self.wait()
+        self.call("cuModuleUnload", module)
+
+    @contextmanager
+    def profiling(self) -> Iterator[None]:
+        self.wait()
+        self.call("cuProfilerStart")
+        yield
+        self.wait()
+        self.call("cuProfilerStop")
 
     def wait(self) -> None:
         self.call("cuStreamSynchronize", self._stream)

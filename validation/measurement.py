@@ -14,6 +14,7 @@ from perfmodel.files import read_text, write_text
 
 FORMAT_VERSION = 1
 _USUAL_CONDITIONS = ("warm", "burst", "graph")
+SIMULATED = "simulated"  # the family of a launch list's rows, whose parameters are the launch
 COMMITTED = Path(__file__).parent / "measurements"
 
 
@@ -53,7 +54,8 @@ class Measurement:
 
     @property
     def held_out(self) -> bool:
-        return is_held_out(self.shape)
+        """`fit` takes no launch list."""
+        return self.family == SIMULATED or is_held_out(self.shape)
 
 
 def from_table(

@@ -5,6 +5,7 @@ import statistics
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 from perfmodel.validation.driver import Gpu, Graph
 from perfmodel.validation.library import Enqueue, own_launcher
@@ -26,6 +27,11 @@ class Timing:
     spread: float  # the slowest pass less the fastest, over the median
     sm_clock_mhz: int | None
     memory_clock_mhz: int | None
+
+    def fields(self) -> dict[str, Any]:
+        """As a Measurement has them."""
+        clocks = {"sm_clock_mhz": self.sm_clock_mhz, "memory_clock_mhz": self.memory_clock_mhz}
+        return {"time_us": round(1e6 * self.time_s, 4), "spread": round(self.spread, 4), **clocks}
 
 
 def batch_launches(gpu: Gpu, enqueue: Enqueue) -> tuple[int, float]:

@@ -17,6 +17,7 @@ from typing import Any
 from perfmodel.errors import InputError
 from perfmodel.validation import stopwatch
 from perfmodel.validation.driver import Gpu, GpuError
+from perfmodel.validation.foreign import ForeignJob, measure_foreign, profile_foreign
 from perfmodel.validation.job import Job, measure_job, profile_job
 from perfmodel.validation.library import load_library
 
@@ -37,7 +38,7 @@ class Worker:
     def under(cls, profiler: Sequence[str]) -> "Worker":
         return cls([*profiler, *_COMMAND, "--profile"])
 
-    def run(self, job: Job) -> dict[str, Any]:
+    def run(self, job: Job | ForeignJob) -> dict[str, Any]:
         """The job's results, or {"error": why}."""
         process = self._process = self._process or self._start()
         assert process.stdin
@@ -91,16 +92,23 @@ class Worker:
         self._log.close()
 
 
+def _answer(gpu: Gpu, fields: dict[str, Any], profile: bool) -> dict[str, Any]:
+    if "cubin" in fields:
+        own = ForeignJob(**fields)
+        return {"kernels": profile_foreign(gpu, own)} if profile else measure_foreign(gpu, own)
+    job = Job(**fields)
+    for name in job.libraries:
+        load_library(name)
+    return {"kernels": profile_job(gpu, job)} if profile else measure_job(gpu, job)
+
+
 def _serve(profile: bool) -> None:
     gpu = Gpu()
     if not profile:
         stopwatch.wake(gpu)
     for line in sys.stdin:
-        job = Job(**json.loads(line))
         try:
-            for name in job.libraries:
-                load_library(name)
-            answer = {"kernels": profile_job(gpu, job)} if profile else measure_job(gpu, job)
+            answer = _answer(gpu, json.loads(line), profile)
         except (GpuError, InputError) as error:
             answer = {"error": str(error)}
         print(_ANSWER + json.dumps(answer), flush=True)

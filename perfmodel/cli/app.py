@@ -15,6 +15,7 @@ from perfmodel.cli import (
     partition,
     predict,
     scoring,
+    simulate,
 )
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
@@ -38,6 +39,7 @@ def _options(
 for command in (
     predict.predict,
     explain.explain,
+    simulate.simulate,
     compare.compare,
     partition.partition,
     explore.sweep,

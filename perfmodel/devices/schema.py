@@ -136,6 +136,7 @@ _MEASURED = _group(
     ("fp64_latency_cycles", 1, 1e3, "between dependent FP64 FMAs"),
     ("special_latency_cycles", 1, 1e3, "between dependent special functions"),
     ("mma_latency_cycles", 1, 1e3, "between dependent wmma products"),
+    ("branch_cycles", 0, 1e3, "what a taken branch adds to its stall count"),
     ("barrier_cycles", 0, 1e4, "of a block barrier"),
     ("barrier_warp_cycles", 0, 1e3, "what each warp of the block adds to that"),
     ("grid_barrier_s", 0, 1e-3, "of a barrier across the grid"),

@@ -1,0 +1,1 @@
+"""Predicting any CUDA kernel from its SASS. docs/simulator.md says how."""

@@ -1,0 +1,222 @@
+// Interprets the blocks of a kernel, a warp at a time. engine.py builds and calls this.
+//
+// It executes only the operations defined in these headers, and checks every address, so nothing
+// of a user's kernel runs on the host.
+
+#include "accesses.h"
+#include "sampling.h"
+
+namespace {
+
+constexpr int kSchedulers = 4;
+
+void start_block(Machine& m, Block& block, double at) {
+  const Setup& setup = m.setup;
+  block.position = m.next_position++;
+  block.stratum = m.run.strata[block.position];
+  block.result = &m.run.results[block.position];
+  const i64 number = m.run.blocks[block.position];
+  block.index[0] = number % setup.grid[0];
+  block.index[1] = number / setup.grid[0] % setup.grid[1];
+  block.index[2] = number / setup.grid[0] / setup.grid[1];
+  block.start = at, block.end = Path{at};
+  const i64 threads = setup.block[0] * setup.block[1] * setup.block[2];
+  block.warps.resize(block.warps_left = (threads + kLanes - 1) / kLanes);
+  for (Barrier& barrier : block.barriers) barrier.arrived_warps = 0;
+  for (int i = 0; i < block.warps_left; i++) {
+    Warp& warp = block.warps[i];
+    warp.block = &block, warp.index = i;
+    warp.alive = warp.mask = ~0u >> (kLanes - std::min<i64>(kLanes, threads - kLanes * i));
+    warp.basic_block = 0, warp.resume = -1;
+    warp.instructions = warp.yields = warp.polls = warp.commits = 0;
+    warp.rows.resize(setup.row_count);
+    warp.now = block.end;
+    if (!m.run.scout) {
+      for (Path& scoreboard : warp.scoreboards) scoreboard.at = 0;
+      warp.copies.at = 0;
+    }
+    m.ready.add(warp);
+  }
+  m.progress.work += 30 * block.warps_left;
+}
+
+void end_warp(Machine& m, Warp& warp) {
+  Block& block = *warp.block;
+  BlockResult& result = *block.result;
+  block.end.extend(warp.now);
+  result.warp_cycles += warp.now.at - block.start;
+  if (--block.warps_left) {
+    for (Barrier& barrier : block.barriers) open_if_met(m, block, barrier);
+    return;
+  }
+  double by_scheduler[kSchedulers] = {};
+  for (const Warp& own : block.warps) {
+    by_scheduler[own.index % kSchedulers] += own.instructions;
+    result.instructions += own.instructions;
+  }
+  result.busiest_scheduler_instructions =
+      *std::max_element(by_scheduler, by_scheduler + kSchedulers);
+  result.finished = 1, result.cycles = block.end.at - block.start;
+  std::copy_n(block.end.parts, kParts, result.parts);
+  if (!--m.blocks_left) m.progress.status = kFinished;
+  if (m.next_position < m.run.block_count) start_block(m, block, block.end.at);
+}
+
+// Returns the first operation.
+const Op* enter_basic_block(Machine& m, Warp& warp) {
+  const BasicBlock& block = m.setup.basic_blocks[warp.basic_block];
+  warp.instructions += block.instructions;
+  if (m.run.scout) {
+    warp.mode = kScout, warp.now.at += block.cycles;
+  } else {
+    BlockSample& sample = m.block_sample_of(warp.basic_block);
+    double* runs = m.setup.block_runs + 2 * (&sample - m.block_samples.data());
+    runs[0]++, runs[1] += __builtin_popcount(warp.mask);
+    warp.mode = m.in_gap && sample.detailed >= kLeastDetailedRuns ? kCount : kDetail;
+    if (warp.mode == kCount)
+      skip_passage(warp, sample);
+    else
+      warp.block_start = warp.now;
+  }
+  return &m.ops[block.first[warp.mode]];
+}
+
+// Until it sleeps or ends, or has got ahead of the others.
+void run_warp(Machine& m, Warp& warp, i64 most_work) {
+  m.warp = &warp, m.rows[0] = warp.rows.data();
+  const double lead = m.setup.part_cycles[kFarWaits] * (m.in_gap ? 16 : m.run.scout ? 2 : 0.5);
+  const double others_at = m.ready.next_at(warp.now.at);
+  do {
+    if (!warp.mask) take_ready_split(warp);  // after a barrier
+    m.activate(warp.mask);
+    const i32 basic_block = warp.basic_block;
+    const Op* first = warp.resume < 0 ? enter_basic_block(m, warp) : &m.ops[warp.resume];
+    const Op* op = first;
+    Step step;
+    do step = op->function(m, *op), op++;
+    while (step == kNext || (step == kYield && warp.now.at <= others_at));
+    m.progress.work += op - first + 2;
+    warp.resume = step == kEndOfBlock ? -1 : op - m.ops.data();
+    if (step == kSleep) return;
+    if (step == kYield) break;
+    if (warp.mode == kDetail) record_passage(warp, m.block_sample_of(basic_block));
+    if (!warp.alive) return end_warp(m, warp);
+    if (!warp.mask) return arrive(m, warp, true);
+  } while (warp.now.at < others_at + lead && m.progress.work < most_work && !m.progress.status);
+  m.progress.work += m.run.sm_count > 1 ? 24 : 8;  // a whole GPU's warps miss the host's caches
+  m.ready.add(warp);
+}
+
+i32 site_of_a_waiting_warp(const Machine& m) {
+  for (const Block& block : m.slots)
+    for (const Warp& warp : block.warps)
+      if (warp.alive) return warp.barrier_site;
+  return 0;
+}
+
+size_t table_slots(double lines) {
+  size_t slots = 1024;
+  while (slots < lines && slots < 4 << 20) slots *= 2;
+  return slots;
+}
+
+}  // namespace
+
+#pragma GCC visibility push(default)
+extern "C" {
+
+const char* operation_names() { return names.c_str(); }
+
+Machine* create(const Setup* setup) {
+  Machine* m = new Machine(*setup);
+  for (i64 i = 0; i < setup->operation_count; i++)
+    m->ops.push_back({setup->operations[i], functions[setup->operations[i].code]});
+  for (i64 i = 0; i < setup->constant_count; i++)
+    std::fill_n(m->constants.rbegin()[i].lane, kLanes, setup->constants[i]);
+  m->rows[1] = m->constants.data() + setup->constant_count;
+  const auto [width, height, depth] = setup->block;
+  m->thread_indices.resize((width * height * depth + kLanes - 1) / kLanes);
+  for (i64 thread = 0; thread < width * height * depth; thread++) {
+    auto& [x, y, z] = m->thread_indices[thread / kLanes];
+    const int l = thread % kLanes;
+    x[l] = thread % width, y[l] = thread / width % height, z[l] = thread / width / height;
+  }
+  return m;
+}
+
+void destroy(Machine* m) { delete m; }
+
+// Undoes what the runs so far have written.
+void forget(Machine* m) { m->memory.reset(), m->contention.clear(); }
+
+void start(Machine* machine, const Run* run) {
+  Machine& m = *machine;
+  const Setup& setup = m.setup;
+  m.run = *run, m.progress = {}, m.ready.clear(!run->scout), m.grid_barrier = {};
+  m.next_position = 0, m.blocks_left = run->block_count;
+  m.in_gap = false, m.gap_work = run->window_work;
+  m.period_end = run->scout ? INT64_MAX : kFirstWindows * run->window_work;
+  m.l1.clear();
+  if (run->scout) {
+    const double lines = setup.l2_none_bytes / kLineBytes / run->l2_sampling;
+    m.l2 = std::make_unique<Cache>(lines, table_slots(run->l2_sampling > 1 ? 8 * lines : lines));
+    m.open_rows.assign(4096 / run->l2_sampling, 0);
+  } else {
+    const double lines = setup.l1_none_bytes / kLineBytes;
+    const double filled = run->sm_count > 1 ? std::min(lines, 64.0 * run->block_count) : 4 * lines;
+    m.l1.assign(run->sm_count, Cache(lines, table_slots(2 * filled)));
+    m.site_samples.assign(setup.strata * setup.site_count, {});
+    m.block_samples.assign(setup.strata * setup.basic_block_count, {});
+    m.progress.work += 4 * m.site_samples.size() + 5000 * run->sm_count;
+  }
+  // The first blocks go round the SMs; each later one goes where a block has ended.
+  m.slots.clear();
+  m.slots.resize(std::min(run->block_count, run->sm_count * setup.resident_blocks));
+  for (size_t i = 0; i < m.slots.size(); i++) {
+    m.slots[i].sm = i % run->sm_count, m.slots[i].slot = i / run->sm_count;
+    start_block(m, m.slots[i], 0);
+  }
+}
+
+// Runs until the run ends or has done `most_work`, which is in operations or their equivalent.
+void advance(Machine* machine, i64 most_work, Progress* progress) {
+  Machine& m = *machine;
+  while (!m.progress.status && m.progress.work < most_work) {
+    if (m.ready.empty()) {
+      m.stop(kDeadlock, site_of_a_waiting_warp(m));
+      break;
+    }
+    if (m.progress.work >= m.period_end) begin_next_period(m);
+    Warp& warp = m.ready.take();
+    m.progress.site = m.setup.basic_blocks[warp.mask ? warp.basic_block : 0].first_site;
+    run_warp(m, warp, std::min(most_work, m.period_end));
+  }
+  *progress = m.progress;
+}
+
+// Adds what the run has counted to the results.
+void finish(Machine* m) {
+  if (!m->run.scout) close_window(*m);
+}
+
+// The passes on the busiest line, if each block that is not in the sample acts like one that is.
+double most_contention(const Machine* m, double blocks_per_other_sampled) {
+  double most = 0;
+  for (const auto& [tag, line] : m->contention)
+    most = std::max(most,
+                    line.passes / line.blocks * (1 + (line.blocks - 1) * blocks_per_other_sampled));
+  return most;
+}
+
+void generate(const Contents* contents, u8* bytes) {
+  for (i64 i = 0; i < contents->count; i++) {
+    const u64 element = element_at(*contents, i);
+    memcpy(bytes + i * contents->element_bytes, &element, contents->element_bytes);
+  }
+}
+
+// Copies out the start of a buffer, as the runs have left it.
+void read_words(const Machine* m, u64 address, i64 count, u32* words) {
+  for (i64 i = 0; i < count; i++) words[i] = m->memory.word(address + 4 * i);
+}
+}

@@ -1,0 +1,248 @@
+// The state of a simulated GPU: warps, blocks and SMs.
+
+#pragma once
+
+#include <array>
+#include <memory>
+#include <queue>
+#include <string>
+#include <unordered_map>
+#include <vector>
+
+#include "cache.h"
+#include "interface.h"
+#include "memory.h"
+#include "requests.h"
+
+// A moment in the life of a warp that has the GPU to itself, and the longest path to it.
+struct Path {
+  double at = 0;
+  double parts[kParts] = {};
+  i32 site = -1;  // the instruction whose result arrives then
+  bool far = false;
+
+  void extend(const Path& other) {
+    if (other.at > at) *this = other;
+  }
+};
+
+enum Parked { kReady, kAtConvergence, kAtWarpSync, kAtBarrier };
+
+// Lanes of a warp that have gone their own way.
+struct Split {
+  i32 block;
+  u32 mask;
+  Parked parked;
+  u32 awaited;  // the convergence barrier, or the mask of a warp sync
+};
+
+struct Block;
+
+struct Warp {
+  static constexpr int kScoreboards = 6, kCopyGroups = 8;
+
+  Block* block;
+  int index;
+  u32 alive, mask;
+  i32 basic_block;
+  i32 resume = -1;  // the operation at which it goes on, within a basic block
+  Mode mode;
+  double instructions;
+  std::vector<Split> splits;  // all but the running one
+  u32 convergence[16];
+  u32 barrier, barrier_threads, barrier_votes, barrier_voters;
+  i32 barrier_site;
+  u32 yields, polls;
+  u64 polled_address;
+  std::vector<Row> rows, stack;
+  Path now, block_start, scoreboards[kScoreboards];
+  Path copies, copy_groups[kCopyGroups];
+  u32 commits;
+};
+
+struct Barrier {
+  u32 arrived_warps = 0, threads = 0, votes = 0, voters = 0;
+  std::vector<Warp*> waiting;
+  Path last;
+};
+
+// A place for one block on an SM.
+struct Block {
+  i64 position;  // in the run's list
+  i64 stratum;
+  u32 index[3];
+  int sm, slot, warps_left;
+  double start;
+  Path end;
+  std::vector<Warp> warps;
+  std::vector<u32> shared;
+  Barrier barriers[16];
+  BlockResult* result;
+};
+
+// Atomic updates of one line, which L2 serves one after another.
+struct Contention {
+  double passes = 0, blocks = 0;
+  i64 last_block = -1;
+};
+
+// What a warp does after an operation.
+enum Step { kNext, kEndOfBlock, kYield, kSleep };
+
+struct Machine;
+struct Op;
+using Function = Step (*)(Machine&, const Op&);
+
+struct Op : Operation {
+  Function function;
+};
+
+using Counts = std::array<double, kCounts>;
+
+// Counts from the stretches run in detail stand for those between them.
+struct SiteSample {
+  Counts window = {}, rates = {};
+  double skipped = 0;
+};
+
+struct BlockSample {
+  double detailed = 0, skipped = 0, window_runs = 0;
+  Path window, mean;
+  bool stale = false;  // the mean
+};
+
+// The warps that can run. The one whose own time is earliest goes next; scouts just queue.
+class Turns {
+ public:
+  void clear(bool by_time) { heap_ = {}, queue_ = {}, by_time_ = by_time, count_ = 0; }
+  bool empty() const { return heap_.empty() && queue_.empty(); }
+  void add(Warp& warp) {
+    by_time_ ? heap_.push({warp.now.at, count_++, &warp}) : queue_.push(&warp);
+  }
+
+  // Of the next warp; or `now`, if the time plays no part.
+  double next_at(double now) const { return heap_.empty() ? now : heap_.top().at; }
+
+  Warp& take() {
+    Warp* warp = by_time_ ? heap_.top().warp : queue_.front();
+    by_time_ ? heap_.pop() : queue_.pop();
+    return *warp;
+  }
+
+ private:
+  struct Turn {
+    double at;
+    u64 number;
+    Warp* warp;
+    bool operator<(const Turn& other) const {
+      return (at > other.at) | ((at == other.at) & (number > other.number));
+    }
+  };
+  std::priority_queue<Turn> heap_;
+  std::queue<Warp*> queue_;
+  bool by_time_;
+  u64 count_;
+};
+
+struct Machine {
+  explicit Machine(const Setup& given)
+      : setup(given), memory(given.buffers, given.buffer_count), constants(given.constant_count) {}
+
+  const Setup setup;
+  GlobalMemory memory;
+  Requests requests;
+  std::vector<Op> ops;
+  std::vector<Row> constants;
+  std::vector<std::array<Row, 3>> thread_indices;  // of each warp
+  std::unordered_map<u64, Contention> contention;
+
+  Run run;
+  Progress progress;
+  i64 next_position, blocks_left;
+  std::vector<Block> slots;
+  std::vector<Cache> l1;
+  std::unique_ptr<Cache> l2;
+  std::vector<u64> open_rows;
+  Barrier grid_barrier;
+  Turns ready;
+
+  bool in_gap;
+  i64 period_end, gap_work;
+  std::vector<SiteSample> site_samples;
+  std::vector<BlockSample> block_samples;
+
+  // The running warp.
+  Warp* warp;
+  Row* rows[2];  // its registers, and the end of the constants
+  Row active;
+  u32 active_mask = 0;
+
+  const Row& in(i32 row) const { return rows[row < 0][row]; }
+
+  void activate(u32 mask) {
+    if (mask == active_mask) return;
+    active_mask = mask;
+    for (int l = 0; l < kLanes; l++) active[l] = -(mask >> l & 1);
+  }
+
+  // The active lanes in which a predicate holds.
+  u32 ballot(const Row& predicate, u32 flip = 0) const {
+    u32 mask = 0;
+    for (int l = 0; l < kLanes; l++) mask |= (predicate[l] ^ flip) & 1u << l;
+    return mask & warp->mask;
+  }
+
+  u32 guarded(const Op& op) const {
+    return op.guard == ~0 && op.guard_flip ? warp->mask : ballot(in(op.guard), op.guard_flip);
+  }
+
+  void write(const Op& op, int out, const Row& values) {
+    const Row& guard = in(op.guard);
+    const u32 flip = op.guard_flip;
+    Row& row = rows[0][op.out[out]];
+#pragma GCC ivdep
+    for (int l = 0; l < kLanes; l++) row[l] ^= (row[l] ^ values[l]) & active[l] & (guard[l] ^ flip);
+  }
+
+  void write(const Op& op, int out, u32 value) {
+    Row values;
+    for (u32& lane : values.lane) lane = value;
+    write(op, out, values);
+  }
+
+  void spend(Path& path, int part, double count) const {
+    path.parts[part] += count;
+    path.at += count * setup.part_cycles[part];
+  }
+
+  SiteSample& sample_of(i32 site) {
+    return site_samples[warp->block->stratum * setup.site_count + site];
+  }
+
+  BlockSample& block_sample_of(i32 basic_block) {
+    return block_samples[warp->block->stratum * setup.basic_block_count + basic_block];
+  }
+
+  Step stop(Status status, i32 site) {
+    progress.status = status, progress.site = site;
+    return kSleep;
+  }
+};
+
+// Python finds an operation's code by its name.
+inline std::vector<Function> functions;
+inline std::string names;
+
+inline bool define(const char* name, Function function) {
+  functions.push_back(function);
+  names += std::string(name) + " ";
+  return true;
+}
+
+#define OPERATION(name)                                                              \
+  static Step op_##name([[maybe_unused]] Machine& m, [[maybe_unused]] const Op& op); \
+  [[maybe_unused]] static const bool defined_##name = define(#name, op_##name);      \
+  static Step op_##name([[maybe_unused]] Machine& m, [[maybe_unused]] const Op& op)
+
+#define EACH_LANE(l, mask) \
+  for (u32 rest = (mask), l; rest && (l = __builtin_ctz(rest), true); rest &= rest - 1)

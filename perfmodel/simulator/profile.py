@@ -1,0 +1,159 @@
+"""Simulating a launch: from its source to what each instruction does in the whole of it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from numpy.lib.recfunctions import structured_to_unstructured, unstructured_to_structured
+
+from perfmodel.devices.device import Device
+from perfmodel.errors import InputError
+from perfmodel.simulator import balance, engine, findings
+from perfmodel.simulator.arguments import Arguments
+from perfmodel.simulator.image import Image, static_shared_bytes
+from perfmodel.simulator.kernels import Compiler
+from perfmodel.simulator.launches import Launch
+from perfmodel.simulator.limits import Occupancy, occupancy_of
+from perfmodel.simulator.machine import Machine, NeedsValues, NeverSlow, Subject
+from perfmodel.simulator.program import program_of
+from perfmodel.simulator.sampling import Sample, Sampler, Stopped, Strata
+from perfmodel.simulator.traffic import Scout, Traffic
+
+PIPES = ("fp32", "fp64", "fp16", "integer", "multiplier", "special", "shuffle")
+WORK = (*PIPES, "thread index", "f16", "tf32", "f64")  # the last three in FMAs on tensor cores
+# A profile holds for every device that has the same values of these. Latencies only choose the
+# longest path through a block, so they are not among them.
+DECIDING_FIELDS = [
+    *("sm_count", "schedulers_per_sm", "max_threads_per_block", "max_threads_per_sm"),
+    *("max_blocks_per_sm", "registers_per_sm", "max_registers_per_thread", "shared_bytes_per_sm"),
+    *("max_shared_bytes_per_block", "reserved_shared_bytes_per_block", "memory_bytes", "l1_bytes"),
+    *("l1_keeps_all_bytes", "l1_keeps_none_bytes", "l1_conflict_free_share", "l2_bytes"),
+    *("l2_keeps_all_bytes", "l2_keeps_none_bytes", "l2_shared_ratio"),
+]
+
+
+@dataclass(frozen=True)
+class Profile:
+    """Its arrays have an entry for each instruction, summed over the whole launch."""
+
+    sm_count: int
+    blocks: int
+    threads: int
+    registers: int
+    shared_bytes: int
+    cooperative: bool
+    occupancy: Occupancy
+    places: list[tuple[str, int]]  # file and line
+    mnemonics: list[str]
+    kinds: Any  # of memory access, or ""
+    basic_blocks: Any
+    executions: Any  # by whole warps
+    issue_cycles: Any  # of one execution, by the compiler's stall count
+    lanes: Any  # active in those
+    work: Mapping[str, Any]  # by pipe, of one execution
+    counts: Any  # engine.COUNTS
+    traffic: Traffic
+    chain: Mapping[str, float]  # the fields of engine.BLOCK_RESULT, for the mean block
+    far_cycles: float  # that the engine allowed for a wait beyond L1
+    imbalance: float
+    waves: float
+    contention: float  # atomic passes on the busiest line
+    sampled_blocks: int
+    notes: list[str]
+    warnings: list[str]
+
+
+def prepare(
+    launch: Launch, device: Device, compiler: Compiler | None = None
+) -> tuple[Subject, Occupancy, list[str]]:
+    kernel = (compiler or Compiler(device.compute_capability)).kernel(launch)
+    arguments = Arguments(launch, kernel)
+    program = program_of(kernel.cubin.path, kernel.symbol)
+    shared_bytes = static_shared_bytes(kernel) + launch.shared_bytes
+    occupancy = occupancy_of(launch, kernel, program.registers, shared_bytes, device)
+    image = Image(launch, kernel, arguments, device)
+    size_bytes = sum(buffer.size_bytes for buffer in image.buffers)
+    notes = [*arguments.notes, *findings.of_preparing(kernel, size_bytes, device)]
+    far_cycles = device.l2_latency_cycles
+    if size_bytes > device.l2_keeps_none_bytes:
+        far_cycles = device.dram_latency_s * device.clock_hz
+    resident = occupancy.resident_blocks
+    return (
+        Subject(launch, program, image, device, resident, shared_bytes, far_cycles),
+        occupancy,
+        notes,
+    )
+
+
+def profile_of(launch: Launch, device: Device, compiler: Compiler | None = None) -> Profile:
+    subject, occupancy, notes = prepare(launch, device, compiler)
+    strata, storing = Strata(launch.grid), frozenset[int]()
+    while True:  # stores are left out until a load that matters may see them
+        machine = Machine(subject, len(strata.sizes), storing)
+        try:
+            return _profile(machine, Sampler(machine, strata).sample(), occupancy, notes)
+        except NeedsValues as need:
+            storing |= need.sites
+        except NeverSlow:
+            subject = replace(subject, program=subject.program.without_slow_paths)
+            storing = frozenset()
+        except Stopped as stop:
+            raise InputError(findings.of_stopping(machine, stop.outcome)) from None
+
+
+def _profile(machine: Machine, sample: Sample, occupancy: Occupancy, notes: list[str]) -> Profile:
+    subject = machine.subject
+    launch, device, sites = subject.launch, subject.device, subject.program.sites
+    blocks, results = sample.joined()
+    block_weights = sample.weights()[sample.strata.of(blocks)]
+    weights = sample.weights()
+    if sample.unfinished_instructions:
+        counted = results["instructions"].sum() + sample.unfinished_instructions
+        weights = np.full_like(weights, block_weights @ results["instructions"] / counted)
+    counts = np.tensordot(weights, structured_to_unstructured(machine.counts), 1)
+    counts = unstructured_to_structured(counts, engine.COUNTS)
+    basic_blocks = np.array([site.block for site in sites])
+    executions, lanes = np.tensordot(weights, machine.block_runs, 1)[basic_blocks].T
+    chain = {x: float(block_weights @ results[x] / launch.blocks) for x in results.dtype.names}
+    contention = machine.most_contention(len(blocks))
+
+    sms, slots = device.sm_count, device.sm_count * subject.resident_blocks
+    last = balance.last_blocks(launch.blocks, slots)
+    like = results[
+        balance.nearest_sampled(last, sample.strata.of(last), blocks, sample.strata.of(blocks))
+    ]
+    work = balance.end_by_sharing(like["instructions"], sms, subject.resident_blocks)
+    work += last[0] * chain["instructions"] / sms
+    cycles = balance.end_by_waiting(like["cycles"], slots) + last[0] * chain["cycles"] / slots
+
+    sm_cycles = max(executions.sum() / device.schedulers_per_sm, counts["tag_passes"].sum()) / sms
+    traffic = Scout(machine, counts, sample.has_gaps, sm_cycles / device.clock_hz).traffic()
+    places = findings.places_of(subject)
+    return Profile(
+        sm_count=sms,
+        blocks=launch.blocks,
+        threads=launch.threads,
+        registers=subject.program.registers,
+        shared_bytes=subject.shared_bytes,
+        cooperative=launch.cooperative,
+        occupancy=occupancy,
+        places=places,
+        mnemonics=[site.instruction.mnemonic for site in sites],
+        kinds=np.array([site.accesses[1] if site.accesses else "" for site in sites]),
+        basic_blocks=basic_blocks,
+        executions=executions,
+        issue_cycles=np.array([max(1, site.instruction.stall_cycles) for site in sites]),
+        lanes=lanes,
+        work={pipe: np.array([site.work.get(pipe, 0) for site in sites]) for pipe in WORK},
+        counts=counts,
+        traffic=traffic,
+        chain=chain,
+        far_cycles=subject.far_cycles,
+        imbalance=max(1, work * sms / (launch.blocks * chain["instructions"])),
+        waves=max(1, cycles / chain["cycles"]),
+        contention=contention,
+        sampled_blocks=len(blocks),
+        notes=[*notes, *sample.notes, *findings.of_sampling(machine, sample)],
+        warnings=findings.of_running(machine, executions, places),
+    )
