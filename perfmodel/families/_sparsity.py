@@ -58,3 +58,9 @@ class Sparsity:
         }
         meaning = "share of the blocks that have another just above them"
         self.adjacency = number("adjacency", meaning, kind.pick(adjacency), 0, 1, whole=False)
+        fitting = (longest <= rows) & (self.used_rows <= rows) & (self.used_columns <= columns)
+        family.require(
+            fitting & (longest * columns >= nnz),
+            "the counts do not fit the mask",
+            "{longest} in a column, and {nnz} blocks in {mask_rows} x {mask_columns}",
+        )

@@ -4,6 +4,7 @@ Such a box holds `entries * a + layers * (rows * b + columns * c)` bytes: it reu
 matrices, where the published snake reuses one. The mask is cut into strips; each strip's lines
 are sorted so that those with like entries are neighbours; and that sequence is cut into patches
 of equal bytes. For DSD the strips are the slices of K, and for DDS the ranges of layers are.
+On a small mask, patches are also grown (see `growing`).
 """
 
 import math
@@ -13,14 +14,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from perfmodel.partitioning.growing import grow_patches
 from perfmodel.partitioning.homes import find_homes, least_peak_bytes
 from perfmodel.partitioning.placement import Placement, Uses, Work
 from perfmodel.partitioning.problem import Problem, distinct, part_of, run_starts
 
 # Small problems get finer ladders and more trials. These bound the work, in entries or blocks.
 SCAN_ENTRIES, LEAST_RUNGS, MOST_RUNGS = 2_000_000, 6, 40
-TRIAL_BLOCKS, LEAST_TRIALS, MOST_TRIALS = 150_000, 2, 24
-CUT_TOLERANCE = 0.002
+TRIAL_BLOCKS, LEAST_TRIALS, MOST_TRIALS = 150_000, 2, 40
+GROWN_ENTRIES, MOST_GROWN = 20_000, 4
+CUT_TOLERANCE, GROWN_TOLERANCE = 0.002, 0.005
+LEAST_SHARE = 0.6  # of a first guess at a patch's bytes, where a bisection starts
 
 
 class _Layout(NamedTuple):
@@ -33,8 +37,16 @@ class _Layout(NamedTuple):
 class _Sequence:
     """The mask's entries in the order in which patches take them."""
 
-    def __init__(self, problem: Problem, strips: int, of_rows: bool) -> None:
-        self.problem = problem
+    def __init__(self, problem: Problem, strips: int, entries: Any) -> None:
+        self.problem, self.strips, self.entries = problem, strips, entries
+        self.rows, self.columns = problem.rows[entries], problem.columns[entries]
+        if problem.dsd:  # a node stays within its slice, so each slice has columns of its own
+            self.columns = self.columns + problem.n * part_of(self.rows, problem.k, strips)
+        # Where the sequence last met the same row, and the same column.
+        self.last_row, self.last_column = _previous(self.rows), _previous(self.columns)
+
+    @classmethod
+    def by_strips(cls, problem: Problem, strips: int, of_rows: bool) -> "_Sequence":
         across, along = problem.rows, problem.columns
         if not of_rows:
             across, along = along, across
@@ -51,14 +63,11 @@ class _Sequence:
         lines = np.lexsort((highest, lowest))
         lengths = lengths[lines]
         shift = np.repeat(firsts[lines] - (np.cumsum(lengths) - lengths), lengths)
-        self.entries = order[np.arange(problem.nnz) + shift]
-        # Where the sequence last met the same row, and column. A node stays within its slice.
-        self.last_row = _previous(problem.rows[self.entries])
-        self.last_column = _previous((key if problem.dsd else problem.columns)[self.entries])
+        return cls(problem, strips, order[np.arange(problem.nnz) + shift])
 
-    def sizes_bytes(self, layers: float) -> tuple[Any, Any, Any]:
-        """What an entry, a new row and a new column add to a box."""
-        problem = self.problem
+    def sizes_bytes(self, ranges: int) -> tuple[int, int, int]:
+        """What an entry, a new row and a new column add to the deepest box."""
+        problem, layers = self.problem, -(-self.problem.depth // ranges)
         if problem.dsd:
             return problem.b_bytes, layers * problem.a_bytes, layers * problem.partial_bytes
         return problem.partial_bytes, layers * problem.a_bytes, layers * problem.b_bytes
@@ -77,7 +86,7 @@ class _Sequence:
         return entries, rows, columns
 
     def patch_bytes(self, ranges: int, entries: Any, rows: Any, columns: Any) -> Any:
-        entry_bytes, row_bytes, column_bytes = self.sizes_bytes(-(-self.problem.depth // ranges))
+        entry_bytes, row_bytes, column_bytes = self.sizes_bytes(ranges)
         return entries * entry_bytes + rows * row_bytes + columns * column_bytes
 
     def estimate_bytes(self, ranges: int, unused_bytes: int) -> float:
@@ -99,11 +108,11 @@ class _Sequence:
     def balanced_starts(self, ranges: int) -> Any:
         """The cuts that make the largest patch least, by bisection on its bytes."""
         patches = self.problem.tiles // ranges
-        sizes = self.sizes_bytes(-(-self.problem.depth // ranges))
+        sizes = self.sizes_bytes(ranges)
         even_bytes = self.patch_bytes(ranges, *self.even_patches(ranges))
         lasts = self.last_row.tolist(), self.last_column.tolist()
         best = _cut(*lasts, sizes, int(even_bytes.max()))
-        low = max(sum(sizes), int(0.75 * even_bytes.mean()))
+        low = max(sum(sizes), int(LEAST_SHARE * even_bytes.mean()))
         high = max(int(even_bytes.max()), self.gathered_bytes(best, ranges))
         while high - low > CUT_TOLERANCE * high:
             limit = (low + high) // 2
@@ -176,7 +185,7 @@ def _layouts(problem: Problem) -> Iterator[_Layout]:
     range_counts = _range_counts(problem)
     for of_rows, most_strips in directions.items():
         for strips in _ladder(most_strips, rungs):
-            sequence = _Sequence(problem, strips, of_rows)
+            sequence = _Sequence.by_strips(problem, strips, of_rows)
             for ranges in range_counts:
                 estimate_bytes = sequence.estimate_bytes(ranges, unused_bytes)
                 yield _Layout(estimate_bytes, strips, of_rows, ranges)
@@ -185,37 +194,66 @@ def _layouts(problem: Problem) -> Iterator[_Layout]:
 def search(problem: Problem) -> Placement:
     """Estimates many layouts on the real mask, and places the most promising."""
     trials = min(MOST_TRIALS, max(LEAST_TRIALS, TRIAL_BLOCKS // sum(problem.stored)))
-    works = (_work(problem, layout) for layout in sorted(_layouts(problem))[:trials])
-    best = Placement(problem, work := next(works), find_homes(problem, work))
-    for work in works:
-        if least_peak_bytes(problem, work) < best.peak_bytes:
-            tried = Placement(problem, work, find_homes(problem, work))
-            best = min(best, tried, key=lambda x: x.peak_bytes)
+    layouts = sorted(_layouts(problem))
+
+    def better(best: Placement | None, work: Work) -> Placement:
+        least_bytes = least_peak_bytes(problem, work)
+        if best and least_bytes >= best.peak_bytes:
+            return best
+        tried = Placement(problem, work, find_homes(problem, work, least_bytes))
+        return best if best and best.peak_bytes <= tried.peak_bytes else tried
+
+    best = None
+    for _, strips, of_rows, ranges in layouts[:trials]:
+        sequence = _Sequence.by_strips(problem, strips, of_rows)
+        best = better(best, _work(sequence, sequence.balanced_starts(ranges), ranges))
+    assert best
+    # Grown patches need no strips, but for DSD's slices.
+    shapes = list(dict.fromkeys((x.strips if problem.dsd else 1, x.ranges) for x in layouts))
+    for strips, ranges in shapes[: min(MOST_GROWN, GROWN_ENTRIES // problem.nnz)]:
+        if work := _grown(problem, strips, ranges, best.peak_bytes):
+            best = better(best, work)
     return best
 
 
-def _work(problem: Problem, layout: _Layout) -> Work:
-    sequence, tiles = _Sequence(problem, layout.strips, layout.of_rows), problem.tiles
-    starts = sequence.balanced_starts(layout.ranges)
+def _grown(problem: Problem, strips: int, ranges: int, peak_bytes: int) -> Work | None:
+    """The smallest patches that growing finds below a peak, by bisection on their bytes."""
+    plain = _Sequence(problem, strips, np.arange(problem.nnz))
+    sizes, patches = plain.sizes_bytes(ranges), problem.tiles // ranges
+    low, high, best = max(sum(sizes), int(LEAST_SHARE * peak_bytes)), peak_bytes, None
+    limit = high - 1  # if that fails, so would all the rest
+    while high - low > GROWN_TOLERANCE * high:
+        patch = grow_patches(plain.rows, plain.columns, sizes, limit, patches)
+        low, high, best = (limit + 1, high, best) if patch is None else (low, limit, patch)
+        limit = (low + high) // 2
+    if best is None:
+        return None
+    entries = np.lexsort((plain.columns, best))
+    starts = np.flatnonzero(run_starts(best[entries]))
+    return _work(_Sequence(problem, strips, entries), starts, ranges)
+
+
+def _work(sequence: _Sequence, starts: Any, ranges: int) -> Work:
+    problem, tiles = sequence.problem, sequence.problem.tiles
     patch = np.repeat(np.arange(len(starts)), np.diff(starts, append=problem.nnz))
     new_row, new_column = sequence.last_row < starts[patch], sequence.last_column < starts[patch]
     layers = np.arange(problem.depth)
-    layer_range = part_of(layers, problem.depth, layout.ranges)
+    layer_range = part_of(layers, problem.depth, ranges)
     every, new_range = np.ones(problem.nnz, dtype=bool), run_starts(layer_range)
 
     def uses(matrix: int, new_entry: Any, new_layer: Any = slice(None)) -> Uses:
         blocks = problem.blocks(sequence.entries[new_entry, None], layers[new_layer])[matrix]
-        tile = patch[new_entry, None] * layout.ranges + layer_range[new_layer]
+        tile = patch[new_entry, None] * ranges + layer_range[new_layer]
         return Uses.of(np.sort(blocks * tiles + tile, axis=None), tiles)
 
     if problem.dsd:
         b, nodes = uses(1, every, new_range), uses(2, new_column)
-        c_rows, c_columns = len(starts) * problem.m, layout.ranges * new_column.sum()
-        slices = layout.strips
+        c_rows, c_columns = len(starts) * problem.m, ranges * new_column.sum()
+        slices = sequence.strips
     else:
         b, nodes = uses(1, new_column), uses(2, every, new_range)
         c_rows, c_columns = new_row.sum(), new_column.sum()
-        slices = layout.ranges
+        slices = ranges
     # A tile's nodes span both ways. The direction is that in which more of them line up.
     split = "col" if c_rows >= c_columns else "row"
     products = partial(_products, problem, sequence.entries, patch, new_column, layer_range)

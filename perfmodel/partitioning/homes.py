@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from perfmodel.partitioning.placement import Uses, Work, water_fill
-from perfmodel.partitioning.problem import Problem
+from perfmodel.partitioning.problem import Problem, run_starts
 
 
 def least_peak_bytes(problem: Problem, work: Work) -> float:
@@ -23,11 +23,16 @@ def least_peak_bytes(problem: Problem, work: Work) -> float:
         for uses, size in zip((work.a, work.b, work.nodes), sizes, strict=True)
     )
     gathered = problem.c_bytes + problem.partial_bytes * np.bincount(work.nodes.block).max()
-    mean = (np.sum(used) + problem.stored[2] * problem.c_bytes) / problem.tiles
+    homed = problem.stored[2] * problem.c_bytes
+    for uses, count, size in zip((work.a, work.b), problem.stored, sizes, strict=False):
+        homed += size * (count - int(run_starts(uses.block).sum()))  # that no tile uses
+    mean = (np.sum(used) + homed) / problem.tiles
     return float(max(np.max(used), mean, gathered))
 
 
-def find_homes(problem: Problem, work: Work) -> tuple[Any, Any, Any]:
+def find_homes(problem: Problem, work: Work, aim_bytes: float) -> tuple[Any, Any, Any]:
+    """Up to a peak of `aim_bytes`, no block leaves the tiles that use it."""
+
     def per_tile(tile: Any, weights: Any = None) -> Any:
         return np.bincount(tile, weights, minlength=problem.tiles)
 
@@ -41,7 +46,7 @@ def find_homes(problem: Problem, work: Work) -> tuple[Any, Any, Any]:
         per_tile(uses.tile, size / np.bincount(uses.block)[uses.block]).astype(np.int64)
         for uses, _, size in operands
     ]
-    loads = _Loads(matmul, partial_bytes + sum(shares))
+    loads = _Loads(matmul, partial_bytes + sum(shares), aim_bytes)
 
     for count, blocks, holders in _by_count(work.nodes, descending=True):
         gathered = problem.c_bytes + count * problem.partial_bytes
@@ -75,8 +80,8 @@ def _by_count(uses: Uses, descending: bool) -> list[tuple[int, Any, Any]]:
 class _Loads:
     """Each tile's bytes in the two phases."""
 
-    def __init__(self, matmul: Any, reduce: Any) -> None:
-        self.matmul, self.reduce = matmul, reduce
+    def __init__(self, matmul: Any, reduce: Any, aim_bytes: float) -> None:
+        self.matmul, self.reduce, self._aim_bytes = matmul, reduce, aim_bytes
 
     def take(self, candidates: Any, near: tuple[int, int], far: tuple[int, int]) -> list[int]:
         """A home for each row of candidates. `near` and `far` are what a block adds to the two
@@ -88,7 +93,7 @@ class _Loads:
         # Loads only grow, so an entry may be too low, and is corrected when it comes to the top.
         heap = list(zip(far_peak, itertools.count()))
         heapq.heapify(heap)
-        floor = max(matmul)  # a peak that is reached anyway
+        floor = max(self._aim_bytes, max(matmul))  # a peak that is reached anyway
         homes = []
         for tiles in candidates.tolist():
             home = min(tiles, key=rank)

@@ -101,6 +101,8 @@ def read_pattern(path: Path) -> Pattern:
         if data.startswith(b"PK"):
             return _of_matrix(_read_npz(data))
         text = (data.decode("utf-8-sig", "replace") if zipped else read_text(path)).strip()
+        if not text or "\0" in text:
+            raise ValueError("it is binary, but no .npy or .npz" if text else "it is empty")
         return _read_matrix_market(text) if text.startswith("%") else _read_smtx(text)
     except InputError:
         raise InputError(f"{path} is not {FORMATS}") from None
@@ -141,8 +143,8 @@ def _read_npz(data: bytes) -> Any:
         return arrays.popitem()[1]
     if not {"format", "shape", "data"} <= arrays.keys():
         raise ValueError(f"expected one matrix, and found {', '.join(arrays) or 'nothing'}")
-    _check_shape(np.ravel(arrays["shape"]).tolist())
     try:
+        _check_shape(np.ravel(arrays["shape"]).tolist())
         matrix = scipy.sparse.load_npz(io.BytesIO(data))
     except (KeyError, TypeError, NotImplementedError) as error:
         raise ValueError(f"it is no sparse matrix of scipy's: {error}") from None
@@ -159,8 +161,10 @@ def _read_matrix_market(text: str) -> Pattern:
     # scipy takes no comment after the sizes, and reads past the end of an unfinished line.
     rest = re.sub(r"%.*", "", rest)
     data = f"%%MatrixMarket {' '.join(words[1:])}\n{rest}\n".encode()
-    rows, columns, entries, layout, _, _ = scipy.io.mminfo(io.BytesIO(data))
+    rows, columns, entries, layout, _, symmetry = scipy.io.mminfo(io.BytesIO(data))
     _check_shape((rows, columns))
+    if symmetry != "general" and rows != columns:
+        raise ValueError(f"a {symmetry} matrix must be square, not {rows:,} x {columns:,}")
     # A value takes 2 characters, but a symmetric array lists half; a coordinate takes 4.
     _check_promise(entries if layout == "coordinate" else rows * columns, len(data))
     return _of_matrix(scipy.io.mmread(io.BytesIO(data)))

@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
+import scipy.sparse
 
 from perfmodel.errors import InputError
 from perfmodel.partitioning.problem import Problem
@@ -24,6 +25,12 @@ class Uses(NamedTuple):
         """From sorted keys `block * tiles + tile`."""
         block = keys // tiles
         return cls(block, keys - block * tiles)
+
+    @classmethod
+    def distinct(cls, block: Any, tile: Any, blocks: int, tiles: int) -> "Uses":
+        """Each pair once, in linear time: scipy sorts by counting."""
+        pairs = scipy.sparse.csr_array((np.ones(len(block), bool), (block, tile)), (blocks, tiles))
+        return cls(np.repeat(np.arange(blocks), np.diff(pairs.indptr)), pairs.indices)
 
 
 class Work(NamedTuple):

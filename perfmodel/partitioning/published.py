@@ -54,11 +54,12 @@ def place(problem: Problem, split: str, slices: int) -> Placement:
     entry, layer, node, tile = _deal(problem, split, slices)
     tiles, opens = problem.tiles, run_starts(node)
     a, b, c = problem.blocks(entry, layer)
+    a_count, b_count, c_count = problem.stored
     work = Work(
         split,
         slices,
-        Uses.of(distinct(a * tiles + tile), tiles),
-        Uses.of(distinct(b * tiles + tile), tiles),
+        Uses.distinct(a, tile, a_count, tiles),
+        Uses.distinct(b, tile, b_count, tiles),
         Uses.of(np.sort(c[opens] * tiles + tile[opens]), tiles),
         partial(_deal, problem, split, slices),
     )
@@ -80,7 +81,6 @@ def place(problem: Problem, split: str, slices: int) -> Placement:
         return home
 
     i, k, j = problem.coordinates(entry[opens], layer[opens])
-    a_count, b_count, c_count = problem.stored
     used = work.b.block[run_starts(work.b.block)]
     b_k, b_j = (problem.rows, problem.columns) if problem.dsd else np.divmod(used, problem.n)
     line, node_line = slice_of(b_k) * problem.n + b_j, slice_of(k) * problem.n + j
