@@ -52,7 +52,10 @@ Conditions = Annotated[
 
 def _listed(text: str) -> list[str]:
     """Names with commas between them, unless that is a file's own name."""
-    return [text] if os.path.exists(text.rpartition(":")[0] or text) else text.split(",")
+    from perfmodel.expressions import split_list
+
+    is_file = any(map(os.path.isfile, (text, text.rpartition(":")[0])))
+    return [text] if is_file else split_list(text, "<", ">")
 
 
 def _devices(names: list[str] | None, changes: list[str] | None) -> list[Any]:
@@ -68,7 +71,7 @@ def _settings(subjects: "list[Subject]", settings: list[str] | None) -> dict[str
 
 
 def _split(texts: list[str] | None) -> list[str]:
-    from perfmodel.exploration.axes import split_list
+    from perfmodel.expressions import split_list
 
     return [part for text in texts or [] for part in split_list(text)]
 
@@ -118,6 +121,10 @@ def sweep(
         list[str] | None, typer.Option(help="More columns: terms or expressions, with commas.")
     ] = None,
     force: Annotated[bool, typer.Option("--force", help="Run a space of any size.")] = False,
+    jobs: Annotated[int, typer.Option(help="Processes that simulate; 0 for all cores.")] = 1,
+    scheduler: Annotated[
+        str | None, typer.Option(metavar="ADDRESS", help="Simulate on this Dask cluster.")
+    ] = None,
     out: Annotated[
         Path | None, typer.Option(help="Write the results to a .csv, .json, .tex or .md file.")
     ] = None,
@@ -143,6 +150,8 @@ def sweep(
             pareto=_split(pareto),
             show=_split(show),
             force=force,
+            jobs=jobs,
+            scheduler=scheduler,
             progress=progress,
         )
     if out:
@@ -169,14 +178,17 @@ def sensitivity(
 
     from perfmodel.exploration import sensitivities
     from perfmodel.exploration.cases import subject_of
+    from perfmodel.exploration.simulations import Simulations
 
-    results = sensitivities.sensitivity(
-        family,
-        shared.changed_device(device, changes),
-        _settings([subject_of(family)], settings),
-        fields=_split(fields),
-        percent=percent,
-    )
+    with progress_bars() as progress:
+        subject = subject_of(family, Simulations(progress=progress))
+        results = sensitivities.sensitivity(
+            subject,
+            shared.changed_device(device, changes),
+            _settings([subject], settings),
+            fields=_split(fields),
+            percent=percent,
+        )
     columns, notes = dict(results), list(results.notes)
     if style not in (Format.csv, Format.json):
         effects = np.abs([results[name] for name in ("gain", "loss", "doubling_saves")])
@@ -212,7 +224,7 @@ def solve(
     subject, found = subject_of(family), _devices(devices, changes)
     given, records, notes = _settings([subject], settings), [], list[str]()
     for device, varied in itertools.product(found, _combinations(subject, given, unknown)):
-        solution = solving.solve(family, device, unknown, where, given | varied, largest=largest)
+        solution = solving.solve(subject, device, unknown, where, given | varied, largest=largest)
         record = {
             unknown if title == "value" else title: x for title, x in asdict(solution).items()
         }

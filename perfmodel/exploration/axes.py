@@ -5,7 +5,7 @@ A range holds no values until they are asked for, so it may be of any length.
 
 import math
 import re
-from collections.abc import Iterator, MappingView, Set
+from collections.abc import Iterator, Set, ValuesView
 from dataclasses import dataclass
 from fractions import Fraction
 from typing import Any
@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from perfmodel.errors import InputError
-from perfmodel.expressions import Expression
+from perfmodel.expressions import Expression, split_list
 from perfmodel.parameters import Choice, Number, Parameter
 from perfmodel.tables import parse_number
 
@@ -64,7 +64,7 @@ def axis_of(parameter: Parameter, given: Any) -> Axis | Expression:
         return _parsed(parameter, given)
     if isinstance(given, range) and isinstance(parameter, Number) and given:
         return _checked(parameter, Linear(given.start, given.step, len(given)))
-    if isinstance(given, Iterator | range | MappingView):
+    if isinstance(given, Iterator | range | ValuesView):
         given = list(given)
     elif isinstance(given, Set):
         given = sorted(given)
@@ -78,18 +78,6 @@ def listed(name: str, axis: Axis, most: int = MOST_LISTED) -> Any:
     if axis.size > most:
         raise InputError(f"{name} has {axis.size:,} values, where {most:,} can be listed")
     return axis.at(np.arange(axis.size))
-
-
-def split_list(text: str) -> list[str]:
-    """At the commas that are not within brackets."""
-    parts, depth = [""], 0
-    for mark in text:
-        depth += (mark in "([") - (mark in ")]")
-        if mark == "," and not depth:
-            parts.append("")
-        else:
-            parts[-1] += mark
-    return [part.strip() for part in parts]
 
 
 def _parsed(parameter: Parameter, text: str) -> Axis | Expression:

@@ -1,17 +1,21 @@
 """The families, launches and devices that one question covers, each with its own space."""
 
+import os
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from perfmodel.devices import DeviceLike, find_device
 from perfmodel.errors import InputError
+from perfmodel.exploration.simulations import Simulations
 from perfmodel.exploration.space import DEVICE_PREFIX, Space
 from perfmodel.exploration.subjects import Formulas, Subject
 from perfmodel.families import find_model
 from perfmodel.family import Family
 
-FamilyLike = Family | str
+FamilyLike = Family | str | os.PathLike[str] | Subject
+_LAUNCHES = re.compile(r"(?P<file>.*?\.json)(:(?P<name>.+))?", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -20,12 +24,21 @@ class Case:
     space: Space
 
 
-def subjects_of(family: FamilyLike) -> list[Subject]:
-    return [Formulas(find_model(family))]
+def subjects_of(family: FamilyLike, simulations: Simulations | None = None) -> list[Subject]:
+    """A family as `predict` takes it; or a launch list, as FILE.json or FILE.json:NAME."""
+    if isinstance(family, Subject):
+        return [family]
+    reference = os.fspath(family) if isinstance(family, os.PathLike) else family
+    if isinstance(reference, str) and (match := _LAUNCHES.fullmatch(reference)):
+        from perfmodel.exploration.simulated import launches_in
+
+        runner = Simulations() if simulations is None else simulations
+        return list(launches_in(match["file"], match["name"] or "", runner))
+    return [Formulas(find_model(reference))]
 
 
-def subject_of(family: FamilyLike) -> Subject:
-    first, *others = subjects_of(family)
+def subject_of(family: FamilyLike, simulations: Simulations | None = None) -> Subject:
+    first, *others = subjects_of(family, simulations)
     if others:
         raise InputError(f"{family} has several launches; name one, as in {family}:{first.name}")
     return first
@@ -57,17 +70,20 @@ def cases_of(
     families: FamilyLike | Sequence[FamilyLike],
     devices: DeviceLike | Sequence[DeviceLike],
     given: Mapping[str, Any],
+    simulations: Simulations,
 ) -> list[Case]:
-    subjects = [subject for family in _several(families) for subject in subjects_of(family)]
+    subjects = [
+        subject for family in _several(families) for subject in subjects_of(family, simulations)
+    ]
     found = list(map(find_device, _several(devices)))
     if not subjects or not found:
         raise InputError("name at least one family and one device")
     names = [device.name for device in found]
     names = [f"{x} ({i + 1})" if names.count(x) > 1 else x for i, x in enumerate(names)]
-    cases = []
+    cases, title = [], "name" if any(subject.slow for subject in subjects) else "family"
     for subject, own in zip(subjects, share_out(given, subjects), strict=True):
         for device, name in zip(found, names, strict=True):
-            labels = {"name" if subject.slow else "family": subject.name} if subjects[1:] else {}
+            labels = {title: subject.name} if subjects[1:] else {}
             labels |= {"device": name} if found[1:] else {}
             cases.append(Case(labels, Space(subject, device, own)))
     return cases

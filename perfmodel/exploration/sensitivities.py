@@ -62,12 +62,15 @@ def sensitivity(
         raise InputError(f"{name} takes one value here")
     settings = base.at(np.array([0])).settings()
     if reason := subject.refusal(settings):
-        raise InputError(f"{subject.name} cannot launch on {found.name}: {reason}")
+        raise InputError(
+            reason if subject.slow else f"{subject.name} cannot launch on {found.name}: {reason}"
+        )
     columns, notes = subject.report(settings)
 
     given = {name: x for name, x in given.items() if not name.startswith(DEVICE_PREFIX)}
-    study = _Study(Space(subject, settings.device, given), float(columns["time_us"][0]))
-    rows = [study.row(field, percent / 100) for field in _fields(study.base, fields)]
+    changed, time_us = Space(subject, settings.device, given), float(columns["time_us"][0])
+    studies = [_Study(changed, field, percent / 100) for field in _fields(changed, fields)]
+    rows = [study.row(time_us) for study in studies]
     rows.sort(key=lambda row: [-np.nan_to_num(row[x]) for x in ("gain", "doubling_saves", "loss")])
     results = Results(
         (title, np.array([row[title] for row in rows], dtype=object if title == "field" else float))
@@ -105,42 +108,40 @@ def is_cost(field: Field) -> bool:
 
 
 class _Study:
-    def __init__(self, base: Space, time_us: float) -> None:
-        self.base, self.time_us = base, time_us
+    """One field: a little better, a little worse, and then up to twice as good."""
 
-    def row(self, field: Field, share: float) -> dict[str, Any]:
-        value, sign = getattr(self.base.device, field.name), -1 if is_cost(field) else 1
-        step = max(1, round(value * share)) if field.whole else value * share
-        better, worse = value + sign * step, value - sign * step
+    def __init__(self, base: Space, field: Field, share: float) -> None:
+        value, sign = getattr(base.device, field.name), -1 if is_cost(field) else 1
+        self.field, self.value = field, value
+        self.step = max(1, round(value * share)) if field.whole else value * share
         doubled = np.clip(value * 2.0**sign, field.least, field.most)
-        scan = np.geomspace(value, doubled, self._scan_points(field) + 1)
+        points = 1 if base.subject.is_slow_in(field.name) else SCAN_POINTS
+        scan = np.geomspace(value, doubled, points + 1)
         if field.whole:
             scan = np.unique(np.round(scan))[::sign]
-        saved = self._saved(field, np.array([better, worse, *scan]))
-        row = {
-            "field": field.name,
-            "value": value,
-            "changed_to": better,
-            "time_us": self.time_us * (1 - saved[0]),
-            "gain": saved[0] * value / step,
-            "loss": 0 - saved[1] * value / step,
+        self.values = np.array([value + sign * self.step, value - sign * self.step, *scan])
+        self.valid = (field.least <= self.values) & (self.values <= field.most)
+        space = base.with_values(DEVICE_PREFIX + field.name, self.values[self.valid])
+        sample = space.at(np.arange(space.size))
+        allowed = sample.allowed()
+        self.valid[self.valid], self.sample = allowed, sample.only(allowed)
+        base.subject.request(self.sample.settings())
+
+    def row(self, time_us: float) -> dict[str, Any]:
+        """NaN beyond the field's bounds, and where the launch no longer fits."""
+        saved = np.full(len(self.values), np.nan)
+        saved[self.valid] = 1 - self.sample.scope(["time_us"])["time_us"] / time_us
+        saved[np.abs(saved) < NOISE] = 0
+        return {
+            "field": self.field.name,
+            "value": self.value,
+            "changed_to": self.values[0],
+            "time_us": time_us * (1 - saved[0]),
+            "gain": saved[0] * self.value / self.step,
+            "loss": 0 - saved[1] * self.value / self.step,
             "doubling_saves": saved[-1],
+            **_landmarks(self.values[2:], saved[2:]),
         }
-        return row | _landmarks(scan, saved[2:])
-
-    def _scan_points(self, field: Field) -> int:
-        return 1 if self.base.subject.is_slow_in(field.name) else SCAN_POINTS
-
-    def _saved(self, field: Field, values: Any) -> Any:
-        """Shares of the time; NaN beyond the field's bounds, or where the launch no longer fits."""
-        saved = np.full(len(values), np.nan)
-        valid = (field.least <= values) & (values <= field.most)
-        if valid.any():
-            space = self.base.with_values(DEVICE_PREFIX + field.name, values[valid])
-            sample = space.at(np.arange(space.size))
-            valid[valid] = allowed = sample.allowed()
-            saved[valid] = 1 - sample.only(allowed).scope(["time_us"])["time_us"] / self.time_us
-        return np.where(np.abs(saved) < NOISE, 0, saved)
 
 
 def _landmarks(values: Any, saved: Any) -> dict[str, float]:

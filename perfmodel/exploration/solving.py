@@ -26,7 +26,8 @@ from perfmodel.parameters import Number
 
 REAL_RESOLUTION = 1e-6  # relative, of an answer that is no whole number
 SMALLEST_SHARE = 1e-9  # of its largest value, where the search starts for one that may be zero
-FIELD_REACH = 100  # a device's field is searched from this many times less to as many times more
+# A device's field is searched from this many times less to as many times more.
+FIELD_REACH, SIMULATED_FIELD_REACH = 100, 8
 FOOTPRINTS = ("footprint_read_bytes", "footprint_write_bytes")
 
 
@@ -150,7 +151,7 @@ class Race:
 
 
 def _searched(test: Any, lines: Sequence["_Line"]) -> Search:
-    slow = any(line.space.subject.slow for line in lines)
+    slow = any(line.slow for line in lines)
     search = Search(test, lines[0].axis.size, BY_SIMULATION if slow else BY_FORMULAS)
     if not search.any_valid:
         raise InputError(next(filter(None, (line.refusal() for line in lines)), "nothing can run"))
@@ -180,6 +181,11 @@ class _Line:
         self.unknown, (self.axis, self.whole, self.bounded) = unknown, values
         varied = {unknown: self.axis} if side.has(unknown) else {}
         self.space = Space(side.subject, side.device, {**side.given, **varied})
+        field = unknown.removeprefix(DEVICE_PREFIX)
+        only_timing = field != unknown and not side.subject.is_slow_in(field)
+        self.slow = (
+            side.subject.slow and bool(varied) and not (only_timing and not self.space.links)
+        )
         for name, axis in self.space.axes.items():
             if axis.size > 1 and name != unknown:
                 raise InputError(f"{name} takes one value here; only {unknown} varies")
@@ -232,7 +238,7 @@ class _Line:
 
     def solution(self, position: int, until: int | None, search: Search) -> Solution:
         columns, notes = self.space.subject.report(self._point(position).settings())
-        if self.space.subject.slow and not search.exhaustive:
+        if self.slow and not search.exhaustive:
             notes += (f"{self.unknown} was bisected, so a narrow window may have been missed",)
         time_us, low_us, high_us = (float(columns[x][0]) for x in ("time_us", "low_us", "high_us"))
         values = self.value(position), self.value(until)
@@ -253,10 +259,9 @@ def _bounds(subject: Subject, device: Device, name: str) -> Number:
     own = getattr(device, field, 0) if field != name else 0
     if not own:
         return parameter
-    least = own // FIELD_REACH if parameter.whole else own / FIELD_REACH
-    return replace(
-        parameter, least=max(parameter.least, least), most=min(parameter.most, own * FIELD_REACH)
-    )
+    reach = SIMULATED_FIELD_REACH if subject.is_slow_in(field) else FIELD_REACH
+    least = max(parameter.least, own // reach if parameter.whole else own / reach)
+    return replace(parameter, least=least, most=min(parameter.most, own * reach))
 
 
 def _ascending(parameter: Number, given: Any) -> Axis:

@@ -96,19 +96,18 @@ class Space:
     def check(self, expression: Expression) -> None:
         """Refuses unknown names, and quoted words that could never match."""
         results = self.subject.results()
-        known = {*self.inputs, *self.subject.parameters, *RESULTS, *BOUND_BY, *(results or ())}
+        known = {*self.inputs, *self.subject.parameters, *RESULTS, *BOUND_BY, *results}
         choices = (self.subject.parameters.get(name) for name in expression.names)
         words = {word for x in choices if isinstance(x, Choice) for word in x.options}
         limiters = self.subject.limiters() if "limiter" in expression.names else ()
-        words.update(limiters or ())
+        words.update(limiters)
         place = f"in {expression.text!r:.80}"
         for name in (name for name in expression.names if name not in known):
             if name in words:
                 raise InputError(f"{place}: a word needs quotes, as in '{name}'")
-            if results is not None or name.startswith(DEVICE_PREFIX):
-                raise InputError(f"{place}: {unknown('name', name, known)}")
+            raise InputError(f"{place}: {unknown('name', name, known)}")
         for _, word in re.findall(r"(['\"])(.*?)\1", expression.text):
-            if word not in words and limiters is not None:
+            if word not in words and not self.subject.slow:  # its parameters take any word
                 raise InputError(f"{place}: {unknown('word', word, words)}")
 
     def at(self, indices: Any) -> "Sample":
@@ -208,7 +207,7 @@ class Sample:
                 raise InputError(message)
         marked = space.device.replace(**{x: float(np.ravel(y)[0]) for x, y in fields.items()})
         own = {name: x for name, x in self.values.items() if name in space.subject.parameters}
-        return Settings(len(self), own, marked, space.device.with_followers(fields))
+        return Settings(len(self), own, space.device, space.device.with_followers(fields), marked)
 
     def scope(self, names: Collection[str]) -> dict[str, Any]:
         """The values of these names. The model runs only if one of them is a result."""

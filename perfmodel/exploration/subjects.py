@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
 
@@ -18,14 +18,16 @@ class Settings:
 
     count: int
     parameters: Mapping[str, Any]  # those that were given, as Parameter.check returns them
-    device: Device  # what the intervals and notes go by
-    changes: Mapping[str, Any]  # the fields that take other values than the device's
+    base: Device
+    changes: Mapping[str, Any]  # the fields that take other values than the base's
+    device: Device  # the base, marked as changed: what the intervals and notes go by
 
 
 def words_of(choice: Any, indices: Any) -> Any:
     return np.array(choice.options)[np.asarray(indices, dtype=np.intp)]
 
 
+@runtime_checkable
 class Subject(Protocol):
     name: str
     parameters: Mapping[str, Parameter]
@@ -33,11 +35,11 @@ class Subject(Protocol):
     required: Collection[str]
     slow: bool  # a point takes seconds, not nanoseconds
 
-    def results(self) -> Collection[str] | None:
-        """The names that `evaluate` knows beyond RESULTS; None if only a run can tell."""
+    def results(self) -> Collection[str]:
+        """The names that `evaluate` knows beyond RESULTS."""
 
-    def limiters(self) -> Collection[str] | None:
-        """The words that a limiter may be, likewise."""
+    def limiters(self) -> Collection[str]:
+        """The words that a limiter may be."""
 
     def fields(self) -> Collection[str]:
         """The device's fields on which the time may depend."""
@@ -47,6 +49,9 @@ class Subject(Protocol):
 
     def total(self, name: str) -> str:
         """The result that holds a Demand's count for all the job's kernels together."""
+
+    def request(self, settings: Settings) -> None:
+        """Announces points, so that their simulations can run together with others."""
 
     def evaluate(self, settings: Settings, names: Collection[str]) -> dict[str, Any]:
         """An array for each name. `time_us` is NaN where a point cannot launch."""
@@ -81,6 +86,9 @@ class Formulas:
 
     def total(self, name: str) -> str:
         return self.model.job_total(name)
+
+    def request(self, settings: Settings) -> None:
+        pass
 
     def points(self, settings: Settings) -> Points:
         given = settings.parameters

@@ -1,6 +1,6 @@
 """Sweeping: every combination of values, a chunk at a time, keeping only what was asked for."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,16 +10,16 @@ from perfmodel.devices import DeviceLike
 from perfmodel.errors import InputError
 from perfmodel.exploration import selection
 from perfmodel.exploration.cases import Case, FamilyLike, cases_of, merged
+from perfmodel.exploration.simulations import INSIST, Progress, Simulations
 from perfmodel.exploration.space import Sample, expressions_of, holds
+from perfmodel.exploration.workers import Workers
 from perfmodel.expressions import Expression
 
 CHUNK_POINTS = 2**20
-MOST_POINTS, MOST_KEPT_POINTS, MOST_SIMULATIONS = 10**9, 10**7, 10**4  # unless the user insists
+MOST_POINTS, MOST_KEPT_POINTS = 10**9, 10**7  # unless the user insists
 MOST_NUMBERED = 2**62
-INSIST = "add --force (force=True)"
 
 Texts = str | Sequence[str]
-Progress = Callable[[str, int, int], None]
 
 
 class Results(dict[str, Any]):
@@ -39,6 +39,8 @@ def sweep(
     pareto: Texts = (),
     show: Texts = (),
     force: bool = False,
+    jobs: int = 1,
+    scheduler: str | None = None,
     progress: Progress | None = None,
     **parameters: Any,
 ) -> Results:
@@ -49,13 +51,23 @@ def sweep(
     and of those the Pareto front of the objectives in `pareto`, or the `top` few `by` an objective.
     Objectives are minimised unless they start with "max:". `show` adds expressions as columns.
     Points that cannot launch come last, with the reason as their limiter.
+
+    For a launch list, simulations run in `jobs` processes, or on the Dask cluster at the address
+    `scheduler`. Finished ones are kept, so a rerun resumes.
     """
-    cases = cases_of(family, device, merged(space, parameters))
+    simulations = Simulations(Workers(jobs, scheduler), progress, force)
+    cases = cases_of(family, device, merged(space, parameters), simulations)
     query = _Query(where, top, by, pareto, show)
     for case in cases:
         for expression in query.expressions:
             case.space.check(expression)
-    return _Sweep(cases, query, force, progress or (lambda stage, done, total: None)).run()
+    results = _Sweep(cases, query, force, progress or (lambda stage, done, total: None)).run()
+    if simulations.resumed:
+        kept = f"{simulations.resumed:,} of {len(simulations):,} simulations"
+        results.notes += (f"{kept} were kept from earlier runs",)
+    elif (jobs != 1 or scheduler) and not any(case.space.subject.slow for case in cases):
+        results.notes += ("formulas ran in this process: jobs and a scheduler serve simulations",)
+    return results
 
 
 @dataclass(frozen=True)
@@ -121,7 +133,8 @@ class _Sweep:
         self.size = sum(case.space.size for case in cases)
         self._check_size()
         self.starts = np.cumsum([0, *(case.space.size for case in cases)])
-        self.refused = 0
+        self.slow = any(case.space.subject.slow for case in cases)
+        self.judged, self.refused, self.reason = 0, 0, ""  # why the first of them cannot launch
 
     def _check_size(self) -> None:
         if self.size > MOST_NUMBERED:
@@ -160,7 +173,12 @@ class _Sweep:
                     self.progress("sweeping", first + stop, self.size)
 
     def run(self) -> Results:
+        if self.slow:
+            for _, sample, _ in self._samples():
+                sample.space.subject.request(sample.settings())
         numbers = self._selected()
+        if self.slow and self.refused == self.judged > 0:
+            raise InputError(f"no point could be simulated; the first: {self.reason}")
         pieces = []
         for case, start, stop in zip(self.cases, self.starts, self.starts[1:], strict=False):
             if len(own := numbers[(start <= numbers) & (numbers < stop)]):
@@ -171,8 +189,7 @@ class _Sweep:
         order = selection.in_order(np.hstack(costs))[: self.query.top]
         results = Results((title, values[order]) for title, values in _joined(columns).items())
         refused = self.refused or int(np.isnan(results["time_us"]).sum())
-        counted = [f"{refused:,} of {self.size:,} points cannot launch"] if refused else []
-        results.notes = (*dict.fromkeys(note for own in notes for note in own), *counted)
+        results.notes = (*dict.fromkeys(x for own in notes for x in own), *self._refusals(refused))
         return results
 
     def _selected(self) -> Any:
@@ -195,12 +212,16 @@ class _Sweep:
         self, sample: Sample, conditions: list[Expression], objectives: list[_Objective]
     ) -> tuple[Any, Any]:
         """The points that meet the conditions, and their costs."""
-        if not conditions and not objectives:
+        if not (conditions or objectives or self.slow):
             return sample.indices, None
         scope = sample.scope(
             {"time_us"} | _names([*conditions, *(x.expression for x in objectives)])
         )
         runs, costs = ~np.isnan(scope["time_us"]), _costs(objectives, scope)
+        if not runs.all() and not self.refused:
+            first = sample.only(np.arange(len(sample)) == runs.argmin())
+            self.reason = sample.space.subject.refusal(first.settings()) or "no finite time"
+        self.judged += len(sample)
         self.refused += len(sample) - int(runs.sum())
         if not conditions:
             return sample.indices, costs
@@ -226,9 +247,12 @@ class _Sweep:
         case = self.cases[0]
         titles = [*case.labels, *case.space.parameters, "time_us", "low_us", "high_us", "limiter"]
         results = Results((x, np.empty(0)) for x in (*titles, *(x.text for x in self.query.shown)))
-        why = f"; {self.refused:,} cannot launch" if self.refused else ""
-        results.notes = (f"none of the {self.size:,} points is left{why}",)
+        results.notes = (f"none of the {self.size:,} points is left", *self._refusals(self.refused))
         return results
+
+    def _refusals(self, count: int) -> list[str]:
+        example = f" (the first: {self.reason})" if self.reason and "\n" not in self.reason else ""
+        return [f"{count:,} of {self.size:,} points cannot launch{example}"] if count else []
 
 
 def _joined(tables: Sequence[Mapping[str, Any]]) -> dict[str, Any]:

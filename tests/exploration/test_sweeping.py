@@ -66,7 +66,8 @@ def test_a_sweep_is_predict_at_every_combination_fastest_first():
     assert everything["limiter"][-1] == "too many threads"
     assert rows(best, *best) == rows(everything, *everything)[:3]
     assert "with other" in everything.notes[0]
-    assert everything.notes[-1] == best.notes[-1] == "8 of 16 points cannot launch"
+    assert everything.notes[-1] == "8 of 16 points cannot launch"
+    assert "8 of 16 points cannot launch (the first: too many threads" in best.notes[-1]
 
 
 def test_conditions_use_parameters_words_terms_and_results():
