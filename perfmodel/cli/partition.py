@@ -100,6 +100,7 @@ def partition(
 
     if show is not Show.summary:
         return _print_detail(result, show, style)
+    loads = result.placement.loads if result.placement else None
     record = {
         "mode": mode,
         "method": method.lower(),
@@ -117,7 +118,8 @@ def partition(
         "peak_bytes": result.peak_bytes,
         "tile_bytes": result.tile_bytes,
         "fits": result.fits,
-        "idle_tiles": result.placement and int((result.placement.loads["products"] == 0).sum()),
+        "nodes": loads and int(loads["nodes"].sum()),
+        "idle_tiles": loads and int((loads["products"] == 0).sum()),
     } | _gpu_columns(result)
     if style is Format.table:
         _print_summary(record)
@@ -170,6 +172,7 @@ _MEANINGS = {
     "slices": "P, the parts of K",
     "cost_bytes": "Y, the least weight of a tile",
     "peak_bytes": "on the fullest tile, as placed",
+    "nodes": "partial blocks of C",
     "gpu_split": "the fastest on the GPU, by the timing model",
     "low_us": "its 90% interval",
     "dense_us": "cuBLAS on the dense product",

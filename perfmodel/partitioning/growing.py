@@ -6,9 +6,12 @@ parts which no order of rows and columns shows.
 
 import heapq
 from collections import Counter
+from itertools import islice
 from typing import Any
 
 import numpy as np
+
+LOOK_AHEAD = 8  # of a long line, this many times the entries that a patch has room for are seen
 
 
 def grow_patches(
@@ -44,14 +47,13 @@ def grow_patches(
                 continue
             inside.add(line)
             room -= line_bytes
-            for other, entry in list(free[line].items()):
-                if other not in inside:
-                    gains[other] += 1
-                    worth = (gains[other] + 0.5 / len(free[other])) / other_bytes
-                    heapq.heappush(frontier, (-worth, other))
-                elif room >= entry_bytes:
-                    patch_of[entry], room, left = patch, room - entry_bytes, left - 1
-                    del free[line][other], free[other][line]
+            for other in sorted(free[line].keys() & inside)[: room // entry_bytes]:
+                patch_of[free[line].pop(other)], room, left = patch, room - entry_bytes, left - 1
+                del free[other][line]
+            for other in islice(free[line], LOOK_AHEAD * (1 + room // (entry_bytes + other_bytes))):
+                gains[other] += 1
+                worth = (gains[other] + 0.5 / len(free[other])) / other_bytes
+                heapq.heappush(frontier, (-worth, other))
         if not left:
             return patch_of
         for line in (line for line in inside if free[line]):

@@ -43,6 +43,19 @@ def test_exact_is_the_true_minimum_and_its_estimates_are_the_repaired_ones(cases
         assert min(x.cost_bytes for x in result.estimates) == close(row["fix_Y"]), row["id"]
 
 
+@pytest.mark.parametrize(("mode", "least_excess"), [("dsd", 0.002), ("dds", 0.3)])
+def test_what_the_published_choice_costs(cases, mode, least_excess):
+    excess = []
+    for _, arguments in (x for x in cases if x[1]["mode"] == mode):
+        theirs, ours = (partition(**arguments, method=x) for x in ("published", "exact"))
+        cost_bytes = ours.weights(theirs.slices)[f"{theirs.split}_cost_bytes"][0]
+        excess.append(max(0, cost_bytes / ours.cost_bytes - 1))  # its P may be above the cap
+
+    worse = sum(x > 1e-9 for x in excess)
+    print(f"{mode}: {worse} of {len(excess)}, mean {np.mean(excess):.1%}, worst {max(excess):.0%}")
+    assert np.mean(excess) > least_excess
+
+
 def test_stopping_early_loses_no_minimum(cases, monkeypatch):
     monkeypatch.setattr(choosing, "CHUNK_SLICES", 2)
 
