@@ -40,6 +40,7 @@ class Canvas:
         figure = self.ax.figure.figure  # the Axes may be a subfigure's
         assert isinstance(figure, Figure)
         self.figure = figure
+        self.legend_title: str | None = None
         self._has_rows = False
         self._entries: list[tuple[Any, str]] = []
         self._labels: list[tuple[str, float, float]] = []
@@ -105,6 +106,7 @@ class Canvas:
     def _legend(self, owner: Axes | Figure, width_share: float, **options: Any) -> Legend:
         """In as few rows as fit."""
         handles, texts = zip(*self._entries, strict=True)
+        options["title"] = self.legend_title
         for count in sorted({-(-len(texts) // rows) for rows in range(1, len(texts) + 1)})[::-1]:
             # The texts come afterwards, as matplotlib hides a label that starts with "_".
             legend = owner.legend(handles, ["-"] * len(texts), ncols=count, **options, **LEGEND)

@@ -28,14 +28,17 @@ def draw_curves(canvas: Canvas, curves: Curves) -> list[dict[str, Any]]:
     has_model, has_measured = np.isfinite(np.hstack(list(curves.values()))[1:]).any(axis=1)
     for (label, (x, model, measured)), mark in zip(curves.items(), looks, strict=True):
         known, size = np.isfinite(model), 3.3 if np.isfinite(measured).sum() < 40 else 2.2
-        canvas.ax.plot(x[known], model[known], **mark | {"marker": "" if known.sum() > 1 else "_"})
-        canvas.ax.plot(
-            x, measured, **mark | {"linestyle": ""}, mfc="none", markersize=size, mew=size / 5
-        )
+        as_line = mark | {"marker": "" if known.sum() > 1 else "_"}
+        as_points = mark | {"linestyle": "", "mfc": "none", "markersize": size, "mew": size / 5}
+        (line,) = canvas.ax.plot(x[known], model[known], **as_line)
+        (points,) = canvas.ax.plot(x, measured, **as_points)
         shown = {"marker": mark["marker"] if has_measured else "", "mfc": "none"}
         shown |= {"linestyle": mark["linestyle"] if has_model else ""}
         canvas.explain(Line2D([], [], **mark | shown), label)
-    if has_model and has_measured:
-        canvas.explain(Line2D([], [], linestyle=""), "(lines: model; markers: measured)")
+    if has_model and has_measured and list(curves) == [""]:
+        canvas.explain(line, "model")
+        canvas.explain(points, "measured")
+    elif has_model and has_measured:
+        canvas.legend_title = "Lines: model. Markers: measured."
     canvas.ax.grid()
     return looks

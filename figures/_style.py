@@ -13,7 +13,7 @@ from perfmodel.errors import InputError
 Width = str | float
 WIDTHS_IN = {"ieee-1": 3.5, "ieee-2": 7.16, "acm-1": 3.33, "acm-2": 7.0}  # of one or two columns
 DEFAULT_WIDTH = "ieee-1"
-LEAST_WIDTH_IN, MOST_WIDTH_IN = 2.5, 30
+LEAST_WIDTH_IN, MOST_WIDTH_IN = 3, 30
 TEXT_PT, SMALL_PT = 8, 7
 
 # Okabe and Ito's colours. No mark relies on its colour alone.

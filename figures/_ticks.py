@@ -11,6 +11,10 @@ from matplotlib.ticker import Formatter, Locator, LogLocator, MaxNLocator, NullF
 PLAIN_FROM, PLAIN_TO = 5e-4, 1.5e5
 
 
+def _is_plain(low: float, high: float) -> bool:
+    return low >= PLAIN_FROM and high < PLAIN_TO
+
+
 class _Rounds(Locator):
     """Round numbers within a decade; 1, 2, 5 over a few; else every so many powers of ten."""
 
@@ -23,9 +27,10 @@ class _Rounds(Locator):
             return [tick for tick in ticks if tick > 0]
         powers = np.arange(math.floor(math.log10(low)), math.ceil(math.log10(high)) + 1)
         decades = math.log10(high / low)
-        if decades < 1 or decades < min(3, room / 3):
+        most_decades = 3 if _is_plain(low, high) else 2  # labels such as 5 x 10^3 are wide
+        if decades < 1 or decades < min(most_decades, room / 3):
             return np.outer(10.0**powers, [1, 2, 5]).ravel()
-        if decades < 2 or decades < min(3, room / 2):
+        if decades < 2 or decades < min(most_decades, room / 2):
             return np.outer(10.0**powers, [1, 3]).ravel()
         return 10.0 ** powers[powers % math.ceil(decades / max(3, room)) == 0]
 
@@ -36,8 +41,7 @@ class _Plain(Formatter):
     def format_ticks(self, values: Any) -> list[str]:
         assert self.axis is not None
         low, high = sorted(self.axis.get_view_interval())
-        plain = low >= PLAIN_FROM and high < PLAIN_TO
-        return [self(x) if plain else _as_power(x) for x in values]
+        return [self(x) if _is_plain(low, high) else _as_power(x) for x in values]
 
     def __call__(self, x: float, pos: int | None = None) -> str:
         return f"{x:.6g}"

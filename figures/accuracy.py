@@ -85,6 +85,7 @@ def _scores(times: Any) -> tuple[str, str]:
 def _draw_ratios(ax: Axes, families: dict[str, Any], times: Any, looks: list[Any]) -> None:
     """A row for each family. Its launches' intervals may differ; the box is their median."""
     logarithmic(ax, "x")
+    ax.use_sticky_edges = False
     for place, (rows, look) in enumerate(zip(families.values(), looks, strict=True)):
         ratios, _, *ends = times[:, rows] / times[1, rows]
         ax.plot(ratios, place + np.linspace(-0.2, 0.2, len(ratios) + 2)[1:-1], **look)
@@ -98,7 +99,6 @@ def _draw_ratios(ax: Axes, families: dict[str, Any], times: Any, looks: list[Any
     names = [plain(family or "all", 22, lines=1) for family in families]
     ax.set_yticks(range(len(names)), names, fontsize=SMALL_PT)
     ax.tick_params(axis="y", length=0)
-    ax.use_sticky_edges = False
     ax.set(ylim=(len(names) - 0.4, -1.5), xlabel="Measured / predicted time (\u00d7)")
 
 

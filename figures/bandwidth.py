@@ -1,6 +1,7 @@
 """Bandwidth against the warps on an SM, and against the working set."""
 
-from collections.abc import Callable
+import math
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -14,23 +15,22 @@ from perfmodel.figures._data import Data
 from perfmodel.figures._evidence import Evidence, Records, committed
 from perfmodel.figures._style import DEFAULT_WIDTH, GREY, SMALL_PT, Width
 from perfmodel.figures._ticks import logarithmic
+from perfmodel.prediction import predict
 from perfmodel.validation.measurement import Measurement
 
 LEAST_POINTS, MOST_BLOCK_WARPS, MIB = 4, 32, 2**20
+MODEL_WARPS = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32)  # where the lines pass, measured or not
 
 
-def _records(
-    evidence: Evidence, rows: list[Measurement], more: Callable[[dict[str, Any]], dict[str, Any]]
-) -> Records:
-    records = []
-    for row in rows:
-        prediction = evidence.predicted(row)
-        rate = prediction.terms["gb_per_s"]
-        # The model's rate is over its time, so the measured one follows from the two times.
-        rates = {"gb_per_s": rate, "measured_gb_per_s": rate * prediction.time_us / row.time_us}
-        series = {"series": row.parameters["pattern"]}
-        records.append(series | more(row.parameters) | rates | {"parameters": row.settings()})
-    return sorted(records, key=lambda record: tuple(record.values())[:2])
+def _record(evidence: Evidence, point: dict[str, Any], measured_us: float | None) -> dict[str, Any]:
+    prediction = predict("stream", evidence.device, **point)
+    rate = prediction.terms["gb_per_s"]
+    return {
+        "series": point["pattern"],
+        "gb_per_s": rate,
+        "measured_gb_per_s": measured_us and rate * prediction.time_us / measured_us,
+        **{name: x for name, x in point.items() if name != "pattern"},
+    }
 
 
 def warps_data_of(evidence: Evidence) -> Records:
@@ -50,8 +50,17 @@ def warps_data_of(evidence: Evidence) -> Records:
         variety=lambda row: (row.parameters["pattern"], warps_per_sm(row.parameters)),
         least=LEAST_POINTS,
     )
-    peak = {"peak_gb_per_s": device.peak_dram_bytes_per_s / 1e9}
-    return _records(evidence, rows, lambda point: {"warps_per_sm": warps_per_sm(point), **peak})
+    measured_us = {(x.parameters["pattern"], warps_per_sm(x.parameters)): x.time_us for x in rows}
+    patterns, counts = (set(values) for values in zip(*measured_us, strict=True))
+    records = []
+    for pattern, count in product(sorted(patterns), sorted({*counts, *MODEL_WARPS})):
+        each = math.ceil(count / MOST_BLOCK_WARPS)
+        grid = {"warps": int(count / each), "blocks": each * device.sm_count}
+        point = rows[0].parameters | {"pattern": pattern, **grid}
+        record = _record(evidence, point, measured_us.get((pattern, count)))
+        peak = device.peak_dram_bytes_per_s / 1e9
+        records.append({"warps_per_sm": count, **record, "peak_gb_per_s": peak})
+    return records
 
 
 def working_set_data_of(evidence: Evidence) -> Records:
@@ -65,7 +74,12 @@ def working_set_data_of(evidence: Evidence) -> Records:
     )
     caches = {"l1_mib": device.sm_count * device.l1_bytes / MIB, "l2_mib": device.l2_bytes / MIB}
     element_mib = (IN_BYTES + OUT_BYTES) / MIB
-    return _records(evidence, rows, lambda x: {"working_set_mib": element_mib * x["n"], **caches})
+    return [
+        {"working_set_mib": element_mib * row.parameters["n"]}
+        | _record(evidence, row.parameters, row.time_us)
+        | caches
+        for row in sorted(rows, key=lambda x: (x.parameters["pattern"], x.parameters["n"]))
+    ]
 
 
 def _draw(canvas: Canvas, table: Data, x: str) -> None:
