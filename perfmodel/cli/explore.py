@@ -139,21 +139,20 @@ def sweep(
         check_writable(out)
     families = _listed(family)
     given = _settings([x for name in families for x in subjects_of(name)], settings)
-    with progress_bars() as progress:
-        results = sweeping.sweep(
-            families,
-            _devices(devices, changes),
-            given,
-            where=where or (),
-            top=top,
-            by=by,
-            pareto=_split(pareto),
-            show=_split(show),
-            force=force,
-            jobs=jobs,
-            scheduler=scheduler,
-            progress=progress,
-        )
+    results = sweeping.sweep(
+        families,
+        _devices(devices, changes),
+        given,
+        where=where or (),
+        top=top,
+        by=by,
+        pareto=_split(pareto),
+        show=_split(show),
+        force=force,
+        jobs=jobs,
+        scheduler=scheduler,
+        progress=True,
+    )
     if out:
         write_table(results, out)
         note(f"wrote {len(results['time_us']):,} rows to {out}")

@@ -4,7 +4,7 @@ import hashlib
 import json
 import os
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
 from functools import cache
@@ -16,6 +16,7 @@ from perfmodel.devices.device import Device, numbers_of
 from perfmodel.errors import InputError
 from perfmodel.exploration.workers import Workers
 from perfmodel.files import replacing, write_text
+from perfmodel.progress import Progress
 
 if TYPE_CHECKING:
     from perfmodel.simulator.launches import Launch
@@ -23,8 +24,6 @@ if TYPE_CHECKING:
 MOST_SIMULATIONS = 10**4  # unless the user insists
 MOST_SENT_BYTES = 2**28  # a larger file must be on a file system that the workers share
 INSIST = "add --force (force=True)"
-
-Progress = Callable[[str, int, int], None]
 
 
 @dataclass(frozen=True)
@@ -167,7 +166,7 @@ def _load(key: str) -> Counts | None:
 
 def _simulate(task: Task, contents: Mapping[Path, bytes]) -> Counts | InputError:
     """On a worker. One that lacks the user's files gets a copy of them."""
-    from perfmodel.simulator.demands import counters_of, demand_of
+    from perfmodel.simulator.demands import counters_of, counts_of
     from perfmodel.simulator.profile import profile_of
 
     if task.version != _version():
@@ -181,7 +180,7 @@ def _simulate(task: Task, contents: Mapping[Path, bytes]) -> Counts | InputError
     except InputError as error:
         return InputError(str(error).replace(root, ""))
     notes = [note.replace(root, "") for note in (*profile.warnings, *profile.notes)]
-    demand = {name: float(count) for name, count in demand_of(profile).items()}
+    demand = {name: float(count) for name, count in counts_of(profile).items()}
     return Counts(demand, counters_of(profile), notes)
 
 

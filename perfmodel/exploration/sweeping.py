@@ -1,7 +1,9 @@
 """Sweeping: every combination of values, a chunk at a time, keeping only what was asked for."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -10,10 +12,11 @@ from perfmodel.devices import DeviceLike
 from perfmodel.errors import InputError
 from perfmodel.exploration import selection
 from perfmodel.exploration.cases import Case, FamilyLike, cases_of, merged
-from perfmodel.exploration.simulations import INSIST, Progress, Simulations
+from perfmodel.exploration.simulations import INSIST, Simulations
 from perfmodel.exploration.space import Sample, expressions_of, holds
 from perfmodel.exploration.workers import Workers
 from perfmodel.expressions import Expression
+from perfmodel.progress import Progress, progress_bars
 
 CHUNK_POINTS = 2**20
 MOST_POINTS, MOST_KEPT_POINTS = 10**9, 10**7  # unless the user insists
@@ -41,7 +44,7 @@ def sweep(
     force: bool = False,
     jobs: int = 1,
     scheduler: str | None = None,
-    progress: Progress | None = None,
+    progress: bool | Progress = False,
     **parameters: Any,
 ) -> Results:
     """Predicts every combination of the parameters' values, and returns them fastest first.
@@ -53,15 +56,17 @@ def sweep(
     Points that cannot launch come last, with the reason as their limiter.
 
     For a launch list, simulations run in `jobs` processes, or on the Dask cluster at the address
-    `scheduler`. Finished ones are kept, so a rerun resumes.
+    `scheduler`. Finished ones are kept, so a rerun resumes. `progress` is True for a bar, or a
+    function of the stage, the points done and their total.
     """
-    simulations = Simulations(Workers(jobs, scheduler), progress, force)
-    cases = cases_of(family, device, merged(space, parameters), simulations)
-    query = _Query(where, top, by, pareto, show)
-    for case in cases:
-        for expression in query.expressions:
+    query, workers = _Query(where, top, by, pareto, show), Workers(jobs, scheduler)
+    own = nullcontext(progress if callable(progress) else lambda stage, done, total: None)
+    with progress_bars() if progress is True else own as report:
+        simulations = Simulations(workers, report, force)
+        cases = cases_of(family, device, merged(space, parameters), simulations)
+        for case, expression in product(cases, query.expressions):
             case.space.check(expression)
-    results = _Sweep(cases, query, force, progress or (lambda stage, done, total: None)).run()
+        results = _Sweep(cases, query, force, report).run()
     if simulations.resumed:
         kept = f"{simulations.resumed:,} of {len(simulations):,} simulations"
         results.notes += (f"{kept} were kept from earlier runs",)
