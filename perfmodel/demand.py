@@ -41,6 +41,8 @@ class Demand:
     global_store_requests: Any = _count("store instructions to global memory")
     shared_requests: Any = _count("shared-memory accesses, shuffles and spill accesses")
     warp_instructions: Any = _count("all instructions issued", None)
+    scheduler_cycles: Any = _count("the schedulers' time for those", None)
+    serial_cycles: Any = _count("cycles of the unit that serves lanes in turn, as for constants")
     stall_cycles: Any = _count(
         "cycles of all SMs in which even the busiest pipe waits within a loop"
     )
@@ -55,6 +57,7 @@ class Demand:
     footprint_write_bytes: Any = _count("distinct bytes written")
     l2_read_bytes: Any = _count("bytes from L2 to the SMs", None)
     l2_read_lines: Any = _count("read requests to L2, each within one 128-byte line", None)
+    l1_fills: Any = _count("passes through L1's banks to put those lines in", None)
     l2_multicast_bytes: Any = _count("of the bytes read, those another SM reads at the same time")
     l2_write_bytes: Any = _count("bytes from the SMs to L2, in whole sectors", None)
     l2_write_lines: Any = _count("write requests to L2, each within one line", None)
@@ -62,10 +65,12 @@ class Demand:
     final_write_share: Any = _count("of a block's writes, those that follow its last load")
     dram_reread_bytes: Any = _count("bytes read again after L2 has lost them")
     dram_rewrite_bytes: Any = _count("bytes written again after L2 has passed them on")
+    dram_row_s: Any = _count("what opening rows adds to DRAM's time, if nothing is in L2")
     l2_rate_ratio: Any = _count("its rate of reads from L2, over that of plain loads", 1)
     dram_rate_share: Any = _count("of DRAM's rates, what its pattern of accesses reaches", 1)
     l2_rival_bytes: Any = _count("other bytes that pass through L2 between two of its launches")
     atomic_sectors: Any = _count("sectors updated by global atomics")
+    slice_atomics: Any = _count("of those, the ones in L2's busiest slice, if few slices have any")
     same_address_atomics: Any = _count("atomics on the most contended address")
 
     chain_cycles: Any = _count("cycles that a lone warp spends issuing and on arithmetic latency")
@@ -77,5 +82,7 @@ class Demand:
     chain_reread_waits: Any = _count("of those, for data that L2 has lost since it was read")
     chain_far_waits: Any = _count("of those, for data that another SM has just written")
     lines_per_wait: Any = _count("lines that miss L1 in one such wait", 1)
+    chain_block_waits: Any = _count("of its waits beyond L1, those that its whole block waits out")
+    chain_busy_share: Any = _count("of the SM's busy time, the share that is in the chain too")
     chain_barriers: Any = _count("block barriers that the warp passes")
     chain_grid_barriers: Any = _count("grid barriers that it passes")

@@ -157,9 +157,11 @@ class _Launch:
             "waves": lambda: ceil_div(sm_blocks, self.resident),
             "active_warps": lambda: sm_blocks * ceil_div(d.threads_per_block, WARP) / d.waves,
             "warp_instructions": lambda: requests() + sum(self._instructions(x) for x in PIPES),
+            "scheduler_cycles": lambda: d.warp_instructions * gpu.issue_cycles,
             "l1_wavefronts": requests,
             "l2_read_bytes": lambda: d.footprint_read_bytes,
             "l2_read_lines": lambda: d.l2_read_bytes / LINE_BYTES,
+            "l1_fills": lambda: gpu.l1_fill_wavefronts * d.l2_read_lines,
             "l2_write_bytes": lambda: d.footprint_write_bytes,
             "l2_write_lines": lambda: d.l2_write_bytes / LINE_BYTES,
             "chain_fresh_waits": lambda: d.chain_l2_waits,
@@ -172,6 +174,7 @@ class _Launch:
         """Shares of the time that add up to it: each term of a norm gets its power's share."""
         d, term = self.d, self.term
         units = self._sm_units()
+        in_sm = list(units)
         units |= self._memory_units()
         dispatch_s = Max(0, d.blocks - gpu.sm_count) * gpu.block_dispatch_s
         units["dispatch"] = term("dispatch_s", dispatch_s, "starting all but an SM's first block")
@@ -185,7 +188,11 @@ class _Launch:
         }
         weight = term("busy_weight", Add(*weights.values()) + TINY, "those terms together")
         busy_s = term("busy_s", weight ** (1 / q), "the units' busy times, overlapped")
-        waiting = term("latency_weight", latency_s**p, "the latency's term in the outer norm")
+        waiting = latency_s**p
+        if d.chain_busy_share != 0:
+            sm_s = Add(*(weights[name] for name in in_sm if name in weights)) ** (1 / q)
+            waiting = self._waiting_in_blocks(latency_s, term("sm_busy_s", sm_s, "of the SM's own"))
+        waiting = term("latency_weight", waiting, "the latency's term in the outer norm")
         both = term("body_weight", waiting + busy_s**p, "with that of the busy time")
         body_s = term("body_s", both ** (1 / p), "waiting and work, overlapped")
         exposed_s = term("exposed_latency_s", body_s * waiting / both, "latency that is not hidden")
@@ -201,10 +208,27 @@ class _Launch:
             parts["l2_write"] = parts.get("l2_write", 0) + self.final_write_s
         return parts
 
+    def _waiting_in_blocks(self, latency_s: Expr, sm_s: Expr) -> Expr:
+        """The latency's term, where the Demand knows how a block's warps wait together.
+
+        A block alone on the SM hides nothing behind its joint waits, and overlaps the rest of its
+        chain with its own work. That work is in the SM's busy time too, so it is taken out again.
+        """
+        d, term, p = self.d, self.term, gpu.latency_overlap
+        blocks = Max(1, Min(self.resident, d.imbalance * d.blocks / (gpu.sm_count * d.waves)))
+        block_s = term("block_busy_s", sm_s / blocks, "the share of one of its resident blocks")
+        joint_s = d.waves * (d.chain_block_waits * self.first_wait_s + self.barriers_s)
+        joint_s = gpu.block_wait_share * Min(latency_s, Max(0, joint_s - self.first_wait_s))
+        joint_s = term("block_waits_s", joint_s, "waits in which all its warps idle")
+        own_s = Min(d.chain_busy_share * sm_s, block_s, latency_s - joint_s)
+        rest_s = ((latency_s - joint_s) ** p + block_s**p - own_s**p) ** (1 / p)
+        alone_s = term("block_alone_s", joint_s + rest_s, "its time, were it alone on the SM")
+        return Max(0, alone_s**p - block_s**p)
+
     def _sm_units(self) -> dict[str, Expr]:
         """The busy time of each unit of the busiest SM."""
         d, term = self.d, self.term
-        cycles = {"issue": d.warp_instructions * gpu.issue_cycles / gpu.schedulers_per_sm}
+        cycles = {"issue": d.scheduler_cycles / gpu.schedulers_per_sm}
         for pipe in PIPES:
             cycles[pipe] = WARP * self._instructions(pipe) / getattr(gpu, f"{pipe}_lanes")
         cycles["tensor"] = peak_cycles = 0
@@ -217,7 +241,7 @@ class _Launch:
                 cycles["tensor"] += where(fmas > 0, fmas / rate, 0)
                 peak_cycles += where(fmas > 0, fmas / peak, 0)
         requests = d.global_load_requests + d.global_store_requests + d.shared_requests
-        wavefronts = d.l1_wavefronts + gpu.l1_fill_wavefronts * d.l2_read_lines
+        wavefronts = d.l1_wavefronts + d.l1_fills
         l1_cycles = Max(
             wavefronts / gpu.l1_wavefronts_per_cycle, WARP * requests / gpu.load_store_lanes
         )
@@ -245,6 +269,10 @@ class _Launch:
             for name, count in cycles.items()
             if count != 0
         }
+        if d.serial_cycles != 0:
+            units["serial"] = term(
+                "serial_s", self.sm_cycle_s * d.serial_cycles, "busy time of serial"
+            )
         units["l1"] = term("l1_s", self.sm_cycle_s * l1_cycles, "busy time of L1 and shared memory")
         return units
 
@@ -304,8 +332,12 @@ class _Launch:
         write_bytes = term("dram_write_bytes", write_bytes, "bytes to DRAM")
         dram_s = read_bytes / gpu.dram_read_bytes_per_s + write_bytes / gpu.dram_write_bytes_per_s
         dram_s /= d.dram_rate_share
+        if d.dram_row_s != 0:
+            cold_bytes = d.footprint_read_bytes + d.footprint_write_bytes
+            cold_bytes += d.dram_reread_bytes + d.dram_rewrite_bytes
+            dram_s += d.dram_row_s * (read_bytes + write_bytes) / Max(1, cold_bytes)
         atomic_s = Max(
-            d.atomic_sectors / gpu.atomic_sectors_per_s,
+            d.atomic_sectors / gpu.atomic_sectors_per_s + d.slice_atomics * gpu.slice_atomic_s,
             d.same_address_atomics * gpu.same_address_atomic_s,
         )
         read_s = term("l2_read_s", read_s / d.l2_rate_ratio, "busy time of reads from L2")
@@ -335,6 +367,8 @@ class _Launch:
             "first_wait_s", waits_s / Max(1, d.chain_l2_waits), "until data comes, no unit has work"
         )
         barrier_cycles = gpu.barrier_cycles + gpu.barrier_warp_cycles * d.threads_per_block / WARP
+        self.barriers_s = d.chain_barriers * barrier_cycles / self.clock_hz
+        self.barriers_s += d.chain_grid_barriers * gpu.grid_barrier_s
         cycles = (
             d.chain_cycles
             + d.chain_barriers * barrier_cycles

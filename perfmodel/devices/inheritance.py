@@ -17,7 +17,7 @@ from perfmodel.devices.storage import INTERCONNECTS, entries_of, read_toml
 
 ARCHITECTURES = Path(__file__).parent / "architectures"
 FIRST_MAJOR = 7
-ESTIMATED_GROUPS = ("microbenchmarks", "fitted", "library")
+ESTIMATED_GROUPS = ("microbenchmarks", "fitted", "simulator", "library")
 
 
 def _inherited(document: dict[str, Any]) -> dict[str, Entry]:

@@ -42,7 +42,12 @@ IDLE_POWER_W = 35  # roughly, for memory, leakage and the board
 # Power grows as the square of the clock between the voltages that cards run at.
 CLOCK_BY_POWER = 0.5
 _HELD_CLOCKS = ("sustained_clock_hz", "sustained_tensor_clock_hz")
-_DRAM_RATES = ("dram_read_bytes_per_s", "dram_write_bytes_per_s")
+_DRAM_RATES = (
+    "dram_read_bytes_per_s",
+    "dram_write_bytes_per_s",
+    "dram_scattered_reads_per_s",
+    "dram_scattered_writes_per_s",
+)
 _L2_SIZES = ("l2_keeps_all_bytes", "l2_keeps_none_bytes")
 _OTHER_L2_RATES = (
     "l2_multicast_bytes_per_s",
@@ -136,7 +141,6 @@ _MEASURED = _group(
     ("fp64_latency_cycles", 1, 1e3, "between dependent FP64 FMAs"),
     ("special_latency_cycles", 1, 1e3, "between dependent special functions"),
     ("mma_latency_cycles", 1, 1e3, "between dependent wmma products"),
-    ("branch_cycles", 0, 1e3, "what a taken branch adds to its stall count"),
     ("barrier_cycles", 0, 1e4, "of a block barrier"),
     ("barrier_warp_cycles", 0, 1e3, "what each warp of the block adds to that"),
     ("grid_barrier_s", 0, 1e-3, "of a barrier across the grid"),
@@ -200,6 +204,28 @@ _FITTED = _group(
     ("l1_store_share", 0, 1, "share of stored lines that take room in L1"),
     ("l2_dirty_share", 0, 1, "share of L2 that a long stream of writes holds"),
 )
+_SIMULATOR = _group(
+    "simulator",
+    ("cold_start_cycles", 0, 5e3, "what fetching its code and parameters adds to a kernel's start"),
+    ("branch_cycles", 0, 1e3, "what a taken branch adds to a warp's time"),
+    ("branch_issue_cycles", 0, 10, "and to its scheduler's"),
+    ("register_conflict_share", 0, 1, "of further reads from one register bank, those that stall"),
+    ("near_code_bytes", 2**10, 2**24, "instructions that a warp can fetch at full speed"),
+    ("far_code_bytes", 2**10, 2**26, "and those that an SM holds at all"),
+    ("near_fetch_cycles", 1, 50, "for an instruction beyond the first of these"),
+    ("far_fetch_cycles", 1, 50, "and beyond the second"),
+    ("serial_pass_cycles", 0, 50, "an SM's time for each constant address or matched value"),
+    ("serial_latency_cycles", 0, 200, "what each of those adds to the wait"),
+    ("jump_cycles", 0, 50, "the same unit's time for a return or an indirect branch"),
+    ("constant_miss_cycles", 0, 500, "and for a line that the constant cache lacks"),
+    ("block_wait_share", 0, 1, "of a wait that all of a block's warps begin, the share they idle"),
+    ("in_step_share", 0, 1, "of reads that many SMs make of one line, those that meet in L2"),
+    ("scattered_line_ratio", 0.5, 2, "L2's rate for lines in no order, over that at a stride"),
+    ("local_write_ratio", 0.5, 4, "L2's time for a write to local memory, over a global one's"),
+    ("slice_atomic_s", 1e-12, 1e-6, "one slice of L2's time for an atomic on a sector"),
+    ("dram_scattered_reads_per_s", 1e6, 1e14, "DRAM reads that each open a row"),
+    ("dram_scattered_writes_per_s", 1e6, 1e14, "the same for writes"),
+)
 _LIBRARY = _group(
     "library",
     ("burst_clock_share", 0.3, 1, "of the clock, what a burst keeps under full tensor load"),
@@ -235,7 +261,9 @@ _LIBRARY = _group(
     ("library_reread_ratio", 0, 4, "DRAM reads of a wave, over those of a square patch of tiles"),
 )
 
-FIELDS = {x.name: x for x in (*_LIMITS, *_PEAKS, *_MEASURED, *_LINKS, *_FITTED, *_LIBRARY)}
+FIELDS = {
+    x.name: x for x in (*_LIMITS, *_PEAKS, *_MEASURED, *_LINKS, *_FITTED, *_SIMULATOR, *_LIBRARY)
+}
 ORDERED = [
     ("l1_keeps_all_bytes", "l1_keeps_none_bytes"),
     ("l2_keeps_all_bytes", "l2_keeps_none_bytes"),

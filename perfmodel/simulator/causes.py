@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from perfmodel.simulator.demands import WARP, l1_passes, pipe_work
+from perfmodel.simulator.opcodes.memory import ATOMICS
 from perfmodel.simulator.profile import Profile
 from perfmodel.simulator.traffic import SECTOR_BYTES
 
@@ -23,6 +24,7 @@ _WORK = {
     "integer": "integer and logic instructions",
     "special": "special functions and conversions",
     "tensor": "tensor cores",
+    "serial": "constant loads, matches and indirect branches",
     "l1": "L1 and shared-memory traffic",
     "l2_read": "reads from L2",
     "l2_write": "writes to L2",
@@ -39,7 +41,8 @@ def _weights(profile: Profile) -> dict[str, Any]:
     weights["integer"] = weights["integer"] + pipe_work(profile, "multiplier")
     reads = traffic.first_read_bytes + traffic.reread_bytes
     return weights | {
-        "issue": profile.executions + counts["constant_passes"],
+        "issue": profile.executions,
+        "serial": counts["serial_passes"] + counts["constant_misses"] + pipe_work(profile, "jump"),
         "tensor": pipe_work(profile, "f16") + pipe_work(profile, "tf32"),
         "l1": l1_passes(profile),
         "l2_read": counts["read_sectors"],
@@ -116,7 +119,7 @@ def _coalesced(profile: Profile, chosen: Any) -> Iterator[Cure]:
         chosen
         & (counts["sectors"] >= NOTABLE * needed)
         & (needed > 0)
-        & (profile.kinds != "atomic")
+        & ~np.isin(profile.kinds, ATOMICS)
     )
     if not chosen.any():
         return
@@ -132,7 +135,8 @@ def _coalesced(profile: Profile, chosen: Any) -> Iterator[Cure]:
     written = np.minimum(traffic.first_written_bytes, SECTOR_BYTES * needed)
     moved = {"first_read_bytes": read, "first_written_bytes": written, "rewritten_bytes": 0}
     moved |= {"reread_bytes": np.minimum(traffic.reread_bytes, SECTOR_BYTES * needed - read)}
-    moved |= {"rows": np.minimum(traffic.rows, needed / 32)}
+    moved |= {"room_bytes": np.minimum(traffic.room_bytes, SECTOR_BYTES * needed)}
+    moved |= dict.fromkeys(("rows_read", "rows_written", "filled_bytes"), 0)
     had, enough = (
         x[chosen].sum() / counts["requests"][chosen].sum() for x in (counts["sectors"], needed)
     )
@@ -153,8 +157,9 @@ def _uncontended(profile: Profile, chosen: Any) -> Iterator[Cure]:
     passes = profile.counts["atomic_passes"]
     if share := passes[chosen].sum() / max(passes.sum(), 1e-9):
         cured = _with(profile, chosen, atomic_passes=profile.counts["sectors"])
-        cause = f"contended atomics: {profile.contention:,.0f} in turn on one line"
-        yield cause, replace(cured, contention=profile.contention * (1 - share))
+        in_slice, on_sector = (x * (1 - share) for x in profile.contention)
+        cause = f"contended atomics: {profile.contention[0]:,.0f} in turn on 512 bytes"
+        yield cause, replace(cured, contention=(in_slice, on_sector))
 
 
 def _in_registers(profile: Profile, chosen: Any) -> Iterator[Cure]:
@@ -178,12 +183,14 @@ def _converged(profile: Profile, chosen: Any) -> Iterator[Cure]:
 
 
 def _uniform_constants(profile: Profile, chosen: Any) -> Iterator[Cure]:
-    passes, executions = profile.counts["constant_passes"], profile.counts["executions"]
+    passes, executions = profile.counts["serial_passes"], profile.counts["executions"]
     chosen = chosen & (passes > NOTABLE * executions)
     if chosen.any():
         addresses = passes[chosen].sum() / executions[chosen].sum()
-        cured = _with(profile, chosen, constant_passes=executions)
-        yield f"{addresses:.3g} addresses a constant load, served one by one", cured
+        cured = _with(profile, chosen, serial_passes=executions)
+        matches = any(profile.mnemonics[at].startswith("MATCH") for at in np.flatnonzero(chosen))
+        what = "values a match" if matches else "addresses a constant load"
+        yield f"{addresses:.3g} {what}, served one by one", cured
 
 
 def _read_once(profile: Profile, chosen: Any) -> Iterator[Cure]:
@@ -192,7 +199,7 @@ def _read_once(profile: Profile, chosen: Any) -> Iterator[Cure]:
         share = traffic.first_read_bytes / np.maximum(
             traffic.first_read_bytes + traffic.reread_bytes, 1
         )
-        cured = _with(profile, chosen, reread_bytes=0, rows=traffic.rows * share)
+        cured = _with(profile, chosen, reread_bytes=0, rows_read=traffic.rows_read * share)
         yield f"{again_bytes / 1e6:,.3g} MB read from DRAM again, after L2 lost them", cured
 
 

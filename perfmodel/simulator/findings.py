@@ -12,6 +12,7 @@ from perfmodel.simulator import engine
 from perfmodel.simulator.kernels import Kernel, demangled
 from perfmodel.simulator.machine import Machine, Outcome, Subject
 from perfmodel.simulator.opcodes.control import INSTRUCTION_BYTES, REPORTS
+from perfmodel.simulator.opcodes.memory import ATOMICS
 from perfmodel.simulator.opcodes.table import unmodelled_feature
 from perfmodel.simulator.sampling import WORK_LIMIT, Sample
 
@@ -121,8 +122,12 @@ def _stray(subject: Subject, at: int, region: int, offset: int) -> str:
         hint = " (a grid sync needs a cooperative launch)" * (not subject.launch.cooperative)
         is_trap = site.instruction.opcode != "CALL"
         return f"the kernel traps{hint}" if is_trap else "an assertion fails"
-    verb = {"store": "write", "atomic": "atomic", "merged atomic": "atomic"}.get(
-        site.accesses[1], "read"
+    verb = (
+        "atomic"
+        if site.accesses[1] in ATOMICS
+        else "write"
+        if site.accesses[1] == "store"
+        else "read"
     )
     if region == engine.LOCAL_REGION:
         return f"out-of-bounds {verb} of a local array"

@@ -18,7 +18,7 @@ from perfmodel.simulator.opcodes.memory import LOCAL_WINDOW, SHARED_WINDOW
 
 BANKS, BANK_BYTES = 32, 2**16
 RESERVED_SHARED_BYTES = 1024  # the driver's, which from sm_90 on come first in the kernel's own
-# Where the driver puts things in bank 0, from each architecture on. Compiling reads of each shows it.
+# Where the driver puts things in bank 0, from each architecture on, as compiled reads show.
 _DRIVER_OFFSETS = {
     0: dict(
         block=0x0, grid=0xC, shared=0x18, local=0x20, stack=0x28, dynamic=0x2C, sms=0x10C, sync=0x8C

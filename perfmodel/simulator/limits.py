@@ -21,6 +21,7 @@ MOST_BLOCKS = 2**53  # so that they can be counted exactly
 @dataclass(frozen=True)
 class Occupancy:
     resident_blocks: int  # that fit on an SM
+    most_blocks: int  # that fit if their warps take no room
     share: float  # the warps on the busiest SM, of the most that it can hold
     limiter: str  # registers, shared memory, threads, blocks, or grid
 
@@ -64,17 +65,24 @@ def occupancy_of(
             f"{launch.threads} threads of {registers} registers and {shared_bytes:,} shared bytes"
         )
         raise InputError(
-            f"{kernel.name} cannot launch on {device.name}: an SM has too few {limiter} for a block "
-            f"of {needs}; its limits are {device.registers_per_sm:,} registers, "
+            f"{kernel.name} cannot launch on {device.name}: an SM is short of {limiter} for a "
+            f"block of {needs}; it has {device.registers_per_sm:,} registers, "
             f"{device.max_threads_per_sm:,} threads and {device.shared_bytes_per_sm:,} shared bytes"
         )
     if launch.cooperative:
-        most_blocks = resident * device.sm_count
+        all_resident = resident * device.sm_count
         require(
-            "blocks in a cooperative grid", launch.blocks, most_blocks, "the limit of resident ones"
+            "blocks in a cooperative grid",
+            launch.blocks,
+            all_resident,
+            "the limit of resident ones",
         )
     present = min(resident, math.ceil(launch.blocks / device.sm_count))
     threads = present * occupancy.WARP * math.ceil(launch.threads / occupancy.WARP)
+    most_blocks = int(min(rooms["blocks"], rooms["shared memory"]))
     return Occupancy(
-        resident, threads / device.max_threads_per_sm, limiter if present == resident else "grid"
+        resident,
+        most_blocks,
+        threads / device.max_threads_per_sm,
+        limiter if present == resident else "grid",
     )

@@ -117,6 +117,8 @@ class Machine:
             l2_all_bytes=device.l2_keeps_all_bytes,
             l2_none_bytes=device.l2_keeps_none_bytes,
             l2_shared_ratio=device.l2_shared_ratio,
+            constant_miss_cycles=device.constant_miss_cycles,
+            has_spins=any(x.accesses and x.accesses[1] == "spin" for x in program.sites),
         )
         self._library = engine.library()
         self._handle = ctypes.c_void_p(self._library.create(ctypes.byref(setup)))
@@ -162,10 +164,13 @@ class Machine:
         if counts:
             self.counts[:], self.block_runs[:] = 0, 0
 
-    def most_contention(self, sampled: int) -> float:
-        """The atomic passes on the launch's busiest line."""
-        others = (self.subject.launch.blocks - 1) / max(1, sampled - 1)
-        return float(self._library.most_contention(self._handle, ctypes.c_double(others)))
+    def most_contention(self, sampled: int) -> tuple[float, float]:
+        """The atomic passes in L2's busiest slice, and those of reals on the busiest sector."""
+        others = ctypes.c_double((self.subject.launch.blocks - 1) / max(1, sampled - 1))
+        return (
+            self._library.most_contention(self._handle, 0, others),
+            self._library.most_contention(self._handle, 1, others),
+        )
 
     def read(self, buffer: int, words: int) -> Any:
         """The start of a buffer as the runs have left it, if its stores were among `storing`."""
@@ -203,6 +208,7 @@ def _part_cycles(subject: Subject) -> dict[str, float]:
         "l1_waits": device.l1_latency_cycles,
         "far_waits": subject.far_cycles,
         "barriers": device.barrier_cycles + device.barrier_warp_cycles * warps,
+        "serial_passes": device.serial_latency_cycles,
     }
 
 
@@ -223,5 +229,5 @@ def _site_row(site: Site, device: Device) -> tuple[int, ...]:
         *(site.block, sum(1 << k for k in instruction.waits_for)),
         *(-1 if x is None else x for x in scoreboards),
         *(engine.PARTS.index(part), count, SPACES.index(space), ACCESSES.index(kind)),
-        *(size_bytes, guarded),
+        *(size_bytes, guarded and space != "shared"),
     )

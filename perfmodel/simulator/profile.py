@@ -1,5 +1,6 @@
 """Simulating a launch: from its source to what each instruction does in the whole of it."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
@@ -16,12 +17,21 @@ from perfmodel.simulator.kernels import Compiler
 from perfmodel.simulator.launches import Launch
 from perfmodel.simulator.limits import Occupancy, occupancy_of
 from perfmodel.simulator.machine import Machine, NeedsValues, NeverSlow, Subject
-from perfmodel.simulator.program import program_of
+from perfmodel.simulator.program import Program, program_of
 from perfmodel.simulator.sampling import Sample, Sampler, Stopped, Strata
 from perfmodel.simulator.traffic import Scout, Traffic
 
 PIPES = ("fp32", "fp64", "fp16", "integer", "multiplier", "special", "shuffle")
-WORK = (*PIPES, "thread index", "f16", "tf32", "f64")  # the last three in FMAs on tensor cores
+WORK = (
+    *PIPES,
+    "thread index",
+    "jump",
+    "even reads",
+    "odd reads",
+    "f16",
+    "tf32",
+    "f64",
+)  # the last three in FMAs on tensor cores
 # A profile holds for every device that has the same values of these. Latencies only choose the
 # longest path through a block, so they are not among them.
 DECIDING_FIELDS = [
@@ -58,7 +68,8 @@ class Profile:
     far_cycles: float  # that the engine allowed for a wait beyond L1
     imbalance: float
     waves: float
-    contention: float  # atomic passes on the busiest line
+    contention: tuple[float, float]  # see Machine.most_contention
+    is_final: Any  # no global load can follow it
     sampled_blocks: int
     notes: list[str]
     warnings: list[str]
@@ -102,6 +113,20 @@ def profile_of(launch: Launch, device: Device, compiler: Compiler | None = None)
             raise InputError(findings.of_stopping(machine, stop.outcome)) from None
 
 
+def _before_a_load(program: Program) -> list[int]:
+    """The basic blocks after which a global load may come."""
+    loads = (x for x in program.sites if x.accesses and x.accesses[1] != "store")
+    loading = {x.block for x in loads if x.accesses and x.accesses[0] in ("global", "generic")}
+    found: set[int] = set()
+    while more := {
+        number
+        for number, block in enumerate(program.blocks)
+        if number not in found and any(x in loading or x in found for x in block.successors)
+    }:
+        found |= more
+    return sorted(found)
+
+
 def _profile(machine: Machine, sample: Sample, occupancy: Occupancy, notes: list[str]) -> Profile:
     subject = machine.subject
     launch, device, sites = subject.launch, subject.device, subject.program.sites
@@ -118,12 +143,16 @@ def _profile(machine: Machine, sample: Sample, occupancy: Occupancy, notes: list
     chain = {x: float(block_weights @ results[x] / launch.blocks) for x in results.dtype.names}
     contention = machine.most_contention(len(blocks))
 
-    sms, slots = device.sm_count, device.sm_count * subject.resident_blocks
+    # Warps that end early make room for further blocks.
+    warps = math.ceil(launch.threads / 32)
+    resident = 1 + (occupancy.resident_blocks - 1) * warps * chain["cycles"] / chain["warp_cycles"]
+    resident = min(occupancy.most_blocks, int(resident + 1e-9))
+    sms, slots = device.sm_count, device.sm_count * resident
     last = balance.last_blocks(launch.blocks, slots)
     like = results[
         balance.nearest_sampled(last, sample.strata.of(last), blocks, sample.strata.of(blocks))
     ]
-    work = balance.end_by_sharing(like["instructions"], sms, subject.resident_blocks)
+    work = balance.end_by_sharing(like["instructions"], sms, resident)
     work += last[0] * chain["instructions"] / sms
     cycles = balance.end_by_waiting(like["cycles"], slots) + last[0] * chain["cycles"] / slots
 
@@ -153,6 +182,7 @@ def _profile(machine: Machine, sample: Sample, occupancy: Occupancy, notes: list
         imbalance=max(1, work * sms / (launch.blocks * chain["instructions"])),
         waves=max(1, cycles / chain["cycles"]),
         contention=contention,
+        is_final=~np.isin(basic_blocks, _before_a_load(subject.program)),
         sampled_blocks=len(blocks),
         notes=[*notes, *sample.notes, *findings.of_sampling(machine, sample)],
         warnings=findings.of_running(machine, executions, places),

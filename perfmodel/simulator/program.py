@@ -8,13 +8,21 @@ from pathlib import Path
 
 from perfmodel import toolchain
 from perfmodel.sass import Instruction, SassKernel, parse_kernel
-from perfmodel.simulator.lowering import ONES, Context, Lowering, Operation, Unsupported
+from perfmodel.simulator.lowering import (
+    ONES,
+    Context,
+    Lowering,
+    Operation,
+    Unsupported,
+    is_predicate,
+)
 from perfmodel.simulator.opcodes import find_opcode
 from perfmodel.simulator.opcodes.control import ENDS_BLOCK
 from perfmodel.simulator.opcodes.reals import is_move
 from perfmodel.simulator.opcodes.table import unmodelled_feature
 from perfmodel.simulator.opcodes.tensors import tensor_work
 
+_SOURCE = re.compile(r"[-~|]*R(\d+)\|?(\.reuse)?")
 _SLOW_PATH = re.compile(r"__cuda_sm\w+(slowpath|mediumpath|f64_full)")
 # What a handler raises when an instruction's operands have a form that it does not expect.
 _UNEXPECTED = (Unsupported, ValueError, IndexError, KeyError, StopIteration)
@@ -33,6 +41,10 @@ class Site:
     is_known: bool
     block: int = 0
 
+    @property
+    def is_shared(self) -> bool:
+        return bool(self.accesses and self.accesses[0] == "shared")
+
 
 @dataclass
 class BasicBlock:
@@ -49,6 +61,9 @@ class Program:
         returns = [at + 1 for at, x in enumerate(code) if x.opcode == "CALL"]
         context = Context(kernel.labels, returns)
         self.sites = [_lower(instruction, at, context) for at, instruction in enumerate(code)]
+        kept: dict[tuple[int, int], int] = {}
+        for site in self.sites:
+            site.work |= _register_reads(site.instruction, kept)
         self.constants = list(context.constants.keys)
         self.blocks = self._split()
         # The basic blocks that call a division's or a root's routine for unusual operands.
@@ -100,6 +115,21 @@ class Program:
         return [*blocks, BasicBlock(range(0), [end])]
 
 
+def _register_reads(instruction: Instruction, kept: dict[tuple[int, int], int]) -> dict[str, float]:
+    """Registers are in two banks. For each, an operand's slot can keep one for reuse."""
+    texts = [text for text in instruction.operands.split(", ") if not is_predicate(text)]
+    read = set()
+    for slot, text in enumerate(texts[not instruction.opcode.endswith("SETP") :]):
+        if match := _SOURCE.match(text):
+            number = int(match[1])
+            if kept.pop((slot, number % 2), None) != number:
+                read.add(number)
+            if match[2]:
+                kept[slot, number % 2] = number
+    odd = sum(number % 2 for number in read)
+    return {"even reads": len(read) - odd, "odd reads": odd}
+
+
 def _lower(instruction: Instruction, at: int, context: Context) -> Site:
     i = Lowering(instruction, at, context)
     if i.opcode == "BAR":
@@ -128,6 +158,8 @@ def _lower(instruction: Instruction, at: int, context: Context) -> Site:
         if unmodelled_feature(i.opcode) or is_control or (uses_memory and not i.accesses):
             i.operations[-1].role = "control"  # refused as soon as it runs
     operations = i.finish()
+    if operations and operations[-1].name == "jump":
+        work["jump"] = 1
     targets = [x.flags for x in operations if x.name == "branch"] or i.targets
     latency = opcode.latency if opcode else "special"
     return Site(instruction, operations, work, latency, i.accesses, targets, is_known)

@@ -13,7 +13,7 @@ from perfmodel.errors import InputError, unknown
 from perfmodel.model import TIME
 from perfmodel.parameters import CONDITIONS
 from perfmodel.prediction import RESULTS, Points, Prediction, prediction_at
-from perfmodel.simulator import demands
+from perfmodel.simulator import demands, engine
 from perfmodel.simulator.causes import lines_of
 from perfmodel.simulator.kernels import Compiler
 from perfmodel.simulator.launches import Entry, read_launches
@@ -38,7 +38,7 @@ class Simulation(Prediction):
         conditions = points.model.plain(points.checked)
 
         def timer(profiles: Sequence[Profile]) -> Any:
-            each = list(map(demands.demand_of, profiles))
+            each = list(map(demands.counts_of, profiles))
             counts = {name: [own[name] for own in each] for name in each[0]}
             return Points.of(points.model, points.device, conditions | counts).value(TIME)
 
@@ -49,7 +49,7 @@ class Simulation(Prediction):
 
 
 def points_of(profile: Profile, device: Device, conditions: Mapping[str, Any]) -> Points:
-    counts = {name: float(x) for name, x in demands.demand_of(profile).items()}
+    counts = {name: float(x) for name, x in demands.counts_of(profile).items()}
     return Points.of(demands.model(), device, {**counts, **conditions})
 
 
@@ -90,6 +90,7 @@ def simulate_entries(
 ) -> Iterator[Simulation | InputError]:
     """For each entry, its simulation or why there is none."""
     conditions = checked_conditions(conditions)
+    engine.library()  # if it cannot be built, that is no fault of any one launch
     compiler = Compiler.for_entries(device.compute_capability, entries)
     for done, entry in enumerate(entries, 1):
         try:

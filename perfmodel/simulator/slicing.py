@@ -16,7 +16,16 @@ from perfmodel.simulator.program import BasicBlock, Program
 
 Needed = Callable[[Operation], bool]
 _ACCUMULATES = ("fma32", "fma64", "multiply_real_tiles", "multiply_integer_tiles")
-_TIMED = ("issue", "wait", "promise", "delay", "await_copies", "access", "access_constant")
+_TIMED = (
+    "issue",
+    "wait",
+    "promise",
+    "delay",
+    "await_copies",
+    "access",
+    "access_constant",
+    "access_match",
+)
 
 
 @dataclass(frozen=True)
@@ -119,12 +128,13 @@ def _timed(program: Program, block: BasicBlock, kept: Sequence[Operation]) -> li
     return [*timed, Operation("issue", [], [], kept[-1].site, cycles=cycles), kept[-1]]
 
 
-def _counted(operations: Sequence[Operation]) -> list[Operation]:
+def _counted(program: Program, operations: Sequence[Operation]) -> list[Operation]:
     """An access becomes a tally if it has a guard; else its basic block's count says it all."""
     return [
         replace(x, name="tally", ins=[], role="control") if x.role == "access" else x
         for x in operations
-        if x.role != "access" or (_is_guarded(x) and x.name != "access_copied")
+        if x.role != "access"
+        or (_is_guarded(x) and x.name != "access_copied" and not program.sites[x.site].is_shared)
     ]
 
 
@@ -139,18 +149,18 @@ def slices_of(program: Program, storing: frozenset[int]) -> Slices:
     def addresses(x: Operation) -> bool:
         return steers(x) or x.role in ("access", "timing")
 
-    def is_global(x: Operation) -> bool:
+    def reaches_l2(x: Operation) -> bool:
         accesses = program.sites[x.site].accesses
-        return x.name == "access" and bool(accesses and accesses[0] in ("global", "generic"))
+        return x.name == "access" and bool(accesses and accesses[0] != "shared")
 
     after = _live_after(blocks, addresses, everywhere)
     detail = [_walk(x.operations, after[n], addresses)[1] for n, x in enumerate(blocks)]
     sums = any(x.name in _ACCUMULATES for kept in detail for x in kept)
     idle = _idle_sums(blocks, addresses) if sums else set()
     # A gap keeps every register alive that a window needs, so that they can take turns.
-    count = [_walk(_counted(x), after[n], steers, idle)[1] for n, x in enumerate(detail)]
-    scout = _kept(blocks, lambda x: steers(x) or is_global(x), everywhere)
-    scout = [[replace(x, name="scout") if is_global(x) else x for x in kept] for kept in scout]
+    count = [_walk(_counted(program, x), after[n], steers, idle)[1] for n, x in enumerate(detail)]
+    scout = _kept(blocks, lambda x: steers(x) or reaches_l2(x), everywhere)
+    scout = [[replace(x, name="scout") if reaches_l2(x) else x for x in kept] for kept in scout]
     loading = {x.site for kept in detail for x in kept if x.name in ("load", "atomic")}
     steering = []
     if any(x.name == "atomic" for kept in detail for x in kept):

@@ -11,7 +11,16 @@ import numpy as np
 from perfmodel.toolchain import build_host_library
 
 MODES = ("detail", "count", "scout")
-PARTS = ("own_cycles", "branches", "shared_waits", "shuffles", "l1_waits", "far_waits", "barriers")
+PARTS = (
+    "own_cycles",
+    "branches",
+    "shared_waits",
+    "shuffles",
+    "l1_waits",
+    "far_waits",
+    "barriers",
+    "serial_passes",
+)
 STATUSES = ("running", "finished", "deadlock", "polling", "refused", "bad jump", "stack", "full")
 SHARED_REGION, LOCAL_REGION, FIRST_BUFFER = 0, 1, 2
 STACK_TOP = 1 << 20
@@ -23,12 +32,17 @@ def _record(kind: str, names: str, *more: tuple[Any, ...]) -> np.dtype[Any]:
 
 COUNTS = _record(
     "f8",
-    """executions requests sectors lines useful_bytes local_requests shared_requests
+    """executions requests sectors lines useful_bytes local_requests local_sectors
+    shared_requests
     shared_wavefronts bank_conflicts copy_wavefronts wavefronts tag_passes read_sectors read_lines
-    missing_requests written_sectors written_lines partial_sectors atomic_passes constant_passes
-    stall_cycles far_stalls""",
+    missing_requests written_sectors written_lines partial_sectors atomic_passes taken_branches
+    serial_passes constant_misses stall_cycles far_stalls""",
 )
-TRAFFIC = _record("f8", "asked first_read fetched first_written dirtied first_shared rows_opened")
+TRAFFIC = _record(
+    "f8",
+    """asked first_read fetched first_written dirtied first_shared filled first_lines rows_read
+    rows_written""",
+)
 REACH = _record("i8", "low high strays stray_offset stray_block")
 BLOCK_RESULT = _record(
     "f8",
@@ -63,10 +77,10 @@ class Setup(Structure):
         *_fields(c_int64, "operation_count site_count basic_block_count constant_count"),
         *_fields(c_int64, "buffer_count row_count"),
         *_fields(c_int64 * 3, "grid block"),
-        *_fields(c_int64, "shared_bytes resident_blocks strata barrier_buffer"),
+        *_fields(c_int64, "shared_bytes resident_blocks strata barrier_buffer has_spins"),
         ("part_cycles", c_double * len(PARTS)),
         *_fields(c_double, "l1_all_bytes l1_none_bytes l1_strided_all_bytes"),
-        *_fields(c_double, "l2_all_bytes l2_none_bytes l2_shared_ratio"),
+        *_fields(c_double, "l2_all_bytes l2_none_bytes l2_shared_ratio constant_miss_cycles"),
         *_fields(c_void_p, "counts block_runs traffic reaches"),
     )
 

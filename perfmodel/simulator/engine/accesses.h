@@ -7,6 +7,8 @@
 
 inline int sectors_in(u8 mask) { return __builtin_popcount(mask); }
 
+inline bool is_atomic(int access) { return access == kAtomic || access == kRealAtomic || access == kSpin; }
+
 inline i64 regions_of(const Machine& m) { return kFirstBuffer + m.setup.buffer_count; }
 
 inline void reach(Machine& m, const Op& op, i64 region, i64 low, i64 high, i64 bytes,
@@ -49,61 +51,91 @@ inline Path access_shared(Machine& m, const Op& op, Addresses addresses, u32 mas
   const Site& site = m.setup.sites[op.site];
   for (u64& address : addresses.lane) address = kMargin + window_offset(address);
   u64 first_line;
-  const Request& request = m.requests.of(addresses, mask, site.bytes, first_line, m.progress.work);
+  const Request& request = m.requests.of(addresses, mask, site.bytes, true, first_line, m.progress.work);
   const i64 start = first_line * kLineBytes - kMargin;
   reach(m, op, kSharedRegion, start + request.low, start + request.high, m.setup.shared_bytes,
         request.misaligned);
   counts[kSharedRequests]++;
-  const int wavefronts = site.access == kAtomic ? request.serial_wavefronts : request.wavefronts;
+  // An attempt at a swap reads, and then writes.
+  const int wavefronts = site.access == kSpin ? 2 * request.least_wavefronts : is_atomic(site.access) ? request.serial_wavefronts : request.wavefronts;
   counts[kSharedWavefronts] += wavefronts;
-  counts[kBankConflicts] += wavefronts - request.least_wavefronts;
-  return result_after(m, op.site, kSharedWaits, 1);
+  counts[kBankConflicts] += site.access == kSpin ? 0 : wavefronts - request.least_wavefronts;
+  Path result = result_after(m, op.site, kSharedWaits, 1);
+  result.yields = m.setup.has_spins;  // so that warps contend
+  return result;
+}
+
+inline void count_atomic(Machine& m, int access, u64 tag, const Request::Piece& piece, Counts& counts) {
+  constexpr int kSliceLines = 4;  // consecutive ones that one slice of L2 serves
+  const i64 block = m.run.blocks[m.warp->block->position];
+  const auto contend = [&](Contention& own, int passes) {
+    own.passes += passes, own.blocks += std::exchange(own.last_block, block) != block;
+  };
+  contend(m.contention[0][tag / kSliceLines], piece.atomic_passes);
+  EACH_LANE(sector, access == kRealAtomic ? piece.sectors : 0)
+  contend(m.contention[1][4 * tag + sector], piece.sector_passes[sector]);
+  counts[kAtomicPasses] += piece.atomic_passes;
+  m.progress.work += 12;
+}
+
+// Measured: nearly all global stores merge within four lines of each other, and none beyond ten.
+inline void count_store(RecentStores& recent, u64 tag, const Request::Piece& piece, Counts& counts, bool global) {
+ const int at = std::find(recent.tags, recent.tags + recent.kCount, tag) - recent.tags;
+  const int distance = (recent.next - at - 1) % recent.kCount + 1;
+  const double merged = at == recent.kCount || !global ? 0 : std::clamp((10 - distance) / 6.0, 0.0, 1.0);
+  u8 sectors = piece.sectors, partial = sectors & ~piece.whole_sectors;
+  int bytes = piece.bytes;
+  counts[kWrittenSectors] += sectors_in(sectors), counts[kWrittenLines] += 1 - merged;
+  counts[kPartialSectors] += sectors_in(partial);
+  if (merged) {
+    const int partial_apart = sectors_in(partial) + sectors_in(recent.partial_sectors[at]);
+    counts[kWrittenSectors] -= merged * sectors_in(sectors & recent.sectors[at]);
+    sectors |= recent.sectors[at], bytes += recent.bytes[at];
+    partial = bytes >= kSectorBytes * sectors_in(sectors) ? 0 : partial | recent.partial_sectors[at];
+    counts[kPartialSectors] -= merged * (partial_apart - sectors_in(partial));
+    recent.tags[at] = 0;
+  }
+  // A line that has been sent, being whole, takes no more.
+  const int slot = recent.next++ % recent.kCount;
+  recent.tags[slot] = bytes < kLineBytes ? tag : 0;
+  recent.sectors[slot] = sectors, recent.partial_sectors[slot] = partial, recent.bytes[slot] = bytes;
 }
 
 // Returns when the data is there.
 inline Path pass_through_l1(Machine& m, const Op& op, const Request& request, u64 first_line,
                             Counts& counts) {
   const int access = m.setup.sites[op.site].access;
-  const bool scattered = request.high - request.low > 2 * kLineBytes * request.lines;
-  const double all_bytes = scattered ? m.setup.l1_strided_all_bytes : m.setup.l1_all_bytes;
+  const double all_lines = (request.strided ? m.setup.l1_strided_all_bytes : m.setup.l1_all_bytes) / kLineBytes;
   const double now = m.warp->now.at, far_cycles = m.setup.part_cycles[kFarWaits];
-  Block& block = *m.warp->block;
-  double ready = 0;
+  Sm& sm = m.sms[m.warp->block->sm];
+  double ready = now + far_cycles * (access != kLoad && access != kCopy && access != kStore);
   int missing_lines = 0;
   for (int i = 0; i < request.lines; i++) {
     const Request::Piece& piece = request.pieces[i];
     const u64 tag = first_line + piece.line;
     u8 missing = piece.sectors;
-    if (access == kAtomic) {
-      Contention& own = m.contention[tag];
-      own.passes += piece.atomic_passes;
-      own.blocks += own.last_block != m.run.blocks[block.position];
-      own.last_block = m.run.blocks[block.position];
-      counts[kAtomicPasses] += piece.atomic_passes;
-      ready = now + far_cycles;
+    if (is_atomic(access)) {
+      count_atomic(m, access, tag, piece, counts);
+      if (m.setup.sites[op.site].result_scoreboard < 0) continue;
+    } else if (access == kStore) {
+ sm.l1.touch(tag, all_lines).present |= piece.whole_sectors;
+      count_store(sm.stores, tag, piece, counts, first_line >> (kRegionShift - 7) >= kFirstBuffer);
       continue;
-    }
-    if (access == kStore) {
-      m.l1[block.sm].touch(tag, all_bytes / kLineBytes).present |= piece.whole_sectors;
-      counts[kWrittenSectors] += sectors_in(piece.sectors), counts[kWrittenLines]++;
-      counts[kPartialSectors] += sectors_in(piece.sectors & ~piece.whole_sectors);
-      continue;
-    }
-    if (access == kLoad || access == kCopy) {
-      Line& line = m.l1[block.sm].touch(tag, all_bytes / kLineBytes);
+    } else if (access == kLoad || access == kCopy) {
+      Line& line = sm.l1.touch(tag, all_lines);
       missing &= ~line.present;
       line.present |= missing;
       if (missing) line.ready = now + far_cycles;
       ready = std::max(ready, std::min(line.ready, now + far_cycles));
-    } else {
-      ready = now + far_cycles;
     }
     counts[kReadSectors] += sectors_in(missing);
     missing_lines += missing != 0;
   }
   counts[kReadLines] += missing_lines, counts[kMissingRequests] += missing_lines > 0;
-  counts[kWavefronts] += request.wavefronts;
-  counts[kTagPasses] += std::max(4 * request.wavefronts, request.lines) / 4.0;
+  // A copy that bypasses L1 is not read out of it.
+  const int wavefronts = access == kUncachedCopy ? 1 : request.wavefronts;
+  counts[kWavefronts] += wavefronts;
+  counts[kTagPasses] += std::max<float>(wavefronts, request.tag_passes);
   m.progress.work += 6 * request.lines;
   // A line that another warp has asked for is part of the way here.
   if (ready - now > m.setup.part_cycles[kL1Waits])
@@ -112,20 +144,26 @@ inline Path pass_through_l1(Machine& m, const Op& op, const Request& request, u6
 }
 
 // The words of a warp's local memory are interleaved, so equal offsets coalesce.
-inline Path access_local(Machine& m, const Op& op, Addresses addresses, u32 mask, Counts& counts) {
+inline const Request& local_request(Machine& m, const Op& op, Addresses addresses, u32 mask, u64& first_line) {
   const int bytes = m.setup.sites[op.site].bytes, unit = std::max(4, bytes);
-  const u64 warp_slot = kLanes * m.warp->block->slot + m.warp->index;
+  constexpr u64 kSlotBytes = 64 << 10;  // of a thread
+  const Block& block = *m.warp->block;
+  const u64 warp_slot = (block.slot * m.run.sm_count + block.sm) * block.warps.size() + m.warp->index;
   i64 low = INT64_MAX, high = INT64_MIN;
   EACH_LANE(l, mask) {
     const i64 offset = window_offset(addresses.lane[l]);
     low = std::min(low, offset), high = std::max(high, offset + bytes);
-    addresses.lane[l] = ((warp_slot + 1) * kStackTop + (offset & -unit)) * kLanes + l * unit;
+    addresses.lane[l] = ((warp_slot + 1) * kSlotBytes + (offset & -unit) % kSlotBytes) * kLanes + l * unit;
   }
   reach(m, op, kLocalRegion, low, high, kStackTop, false);
-  u64 first_line;
-  const Request& request = m.requests.of(addresses, mask, unit, first_line, m.progress.work);
-  counts[kLocalRequests]++;
   m.progress.work += 16;
+  return m.requests.of(addresses, mask, unit, false, first_line, m.progress.work);
+}
+
+inline Path access_local(Machine& m, const Op& op, const Addresses& addresses, u32 mask, Counts& counts) {
+  u64 first_line;
+  const Request& request = local_request(m, op, addresses, mask, first_line);
+  counts[kLocalRequests]++, counts[kLocalSectors] += request.sectors;
   return pass_through_l1(m, op, request, first_line, counts);
 }
 
@@ -136,8 +174,7 @@ inline Path access_global(Machine& m, const Op& op, const Addresses& addresses, 
   while (mask) {
     u64 first_line;
     const Request& request =
-        m.requests.of(addresses, take_buffer(addresses, mask), m.setup.sites[op.site].bytes,
-                      first_line, m.progress.work);
+        m.requests.of(addresses, take_buffer(addresses, mask), m.setup.sites[op.site].bytes, false, first_line, m.progress.work);
     counts[kSectors] += request.sectors, counts[kLines] += request.lines;
     counts[kUsefulBytes] += request.distinct_bytes;
     m.warp->block->result->sectors += request.sectors;
@@ -152,10 +189,12 @@ OPERATION(access) {
   Warp& warp = *m.warp;
   m.spend(warp.now, kCycles, op.cycles);
   const u32 mask = m.guarded(op);
-  if (!mask) return kNext;
   const Site& site = m.setup.sites[op.site];
-  const Addresses addresses = addresses_of(m, op);
   Counts& counts = m.sample_of(op.site).window;
+  // Shared memory takes a pass even when no lane is active.
+  if (!mask && site.space == kShared) counts[kExecutions]++, counts[kSharedWavefronts]++;
+  if (!mask) return kNext;
+  const Addresses addresses = addresses_of(m, op);
   counts[kExecutions]++;
   Path result = result_after(m, op.site, kCycles, 0);
   if (const u32 lanes = lanes_in(site, addresses, mask, kShared))
@@ -173,33 +212,64 @@ OPERATION(access) {
   return kNext;
 }
 
-// The shared-memory side of an asynchronous copy.
+// The shared-memory side of an asynchronous copy. The two halves of a sector are looked up apart
+// if they land in different halves of a line, and fetched apart if in different sectors.
 OPERATION(access_copied) {
-  if (const u32 mask = m.guarded(op)) {
-    Counts counts = {};
-    access_shared(m, op, addresses_of(m, op), mask, counts);
-    m.sample_of(op.site).window[kCopyWavefronts] += counts[kSharedWavefronts];
+  const u32 mask = m.guarded(op);
+  if (!mask) return kNext;
+  const Addresses addresses = addresses_of(m, op);
+  Counts own = {}, &counts = m.sample_of(op.site).window;
+  access_shared(m, op, addresses, mask, own);
+  m.progress.work += 14;
+  counts[kCopyWavefronts] += own[kSharedWavefronts];
+ if (m.setup.sites[op.site].access == kCopy) return kNext;
+  EACH_LANE(l, mask & mask >> 1 & 0x55555555) {
+    const u32 first = addresses.lane[l], second = addresses.lane[l + 1];
+    if (second != first + 16) continue;
+    counts[kSectors] += second % 64 == 0, counts[kReadSectors] += second % 32 == 0;
   }
+  return kNext;
+}
+
+// One unit of the SM serves lanes that differ one value at a time.
+inline Step serve_in_turn(Machine& m, const Op& op, int passes, double further_cycles) {
+  Counts& counts = m.sample_of(op.site).window;
+  counts[kExecutions]++, counts[kSerialPasses] += passes;
+  const Site& site = m.setup.sites[op.site];
+  Path result = result_after(m, op.site, site.latency_part, site.latency_count);
+  m.spend(result, kSerialWaits, passes - 1), m.spend(result, kCycles, further_cycles);
+  promise(m, result);
   m.progress.work += 10;
   return kNext;
 }
 
-// The constant cache serves one address at a time.
 OPERATION(access_constant) {
   m.spend(m.warp->now, kCycles, op.cycles);
   const u32 mask = m.guarded(op);
   if (!mask) return kNext;
   Addresses addresses;
-  for (int l = 0; l < kLanes; l++) addresses.lane[l] = m.in(op.in[0])[l] & ~3;
+  for (int l = 0; l < kLanes; l++) addresses.lane[l] = kMargin + i32((m.in(op.in[0])[l] + op.flags) & ~3);
   u64 first_line;
-  Counts& counts = m.sample_of(op.site).window;
-  counts[kExecutions]++;
-  counts[kConstantPasses] +=
-      m.requests.of(addresses, mask, 4, first_line, m.progress.work).distinct_addresses;
-  const Site& site = m.setup.sites[op.site];
-  promise(m, result_after(m, op.site, site.latency_part, site.latency_count));
-  m.progress.work += 10;
-  return kNext;
+  const Request& request = m.requests.of(addresses, mask, 4, false, first_line, m.progress.work);
+  u64* held = m.sms[m.warp->block->sm].constant_lines;
+  int misses = 0;
+  for (int i = 0; i < request.lines; i++) {
+    for (int half = 0; half < 2; half++) {
+      const u64 line = 2 * (first_line + request.pieces[i].line) + half;
+      if (request.pieces[i].sectors >> 2 * half & 3)
+        misses += std::exchange(held[line % Sm::kConstantLines], line) != line;
+    }
+  }
+  m.sample_of(op.site).window[kConstantMisses] += misses;
+  return serve_in_turn(m, op, request.distinct_addresses, misses ? m.setup.constant_miss_cycles : 0);
+}
+
+// Input 0 is the result: for each lane, those with its value.
+OPERATION(access_match) {
+  m.spend(m.warp->now, kCycles, op.cycles);
+  u32 leaders = 0;
+  EACH_LANE(l, m.guarded(op)) leaders |= m.in(op.in[0])[l] & -m.in(op.in[0])[l];
+  return leaders ? serve_in_turn(m, op, __builtin_popcount(leaders), 0) : kNext;
 }
 
 // Between detailed stretches: an execution that its predicate does not rule out.
@@ -213,58 +283,69 @@ OPERATION(tally) {
 }
 
 OPERATION(invalidate_l1) {
-  if (m.guarded(op)) m.l1[m.warp->block->sm].invalidate();
+  if (m.guarded(op)) m.sms[m.warp->block->sm].l1.invalidate();
   return kNext;
 }
 
-inline void pass_through_l2(Machine& m, int access, u64 tag, u8 sectors, double* traffic) {
+inline void pass_through_l2(Machine& m, int access, u64 tag, const Request::Piece& piece, double* traffic) {
   constexpr int kRowLines = 8;  // of a DRAM page, those that have consecutive addresses
+  const u8 sectors = piece.sectors;
   const u64 row = scramble(tag / kRowLines);
-  if (row >> 40 & (m.run.l2_sampling - 1)) return;
-  Line& line = m.l2->touch(tag, m.setup.l2_all_bytes / kLineBytes / m.run.l2_sampling);
-  const int sm = m.warp->block->sm;
-  if (line.first_sm < 0) line.first_sm = sm;
-  u8 moved = 0;
+  const double weight = m.run.l2_sampling;
   traffic[kAsked] += sectors_in(sectors);
+  if (row >> 40 & (m.run.l2_sampling - 1)) return;
+  Line& line = m.l2->touch(tag, m.setup.l2_all_bytes / kLineBytes / weight);
+  const int sm = m.warp->block->sm;
+  if (line.first_sm < 0) line.first_sm = sm, traffic[kFirstLines] += weight;
+  const auto opens = [&](u64 key) { return std::exchange(m.open_rows[key % m.open_rows.size()], key) != key; };
   if (access != kStore) {
     const u8 lacking = sectors & ~line.present;
-    // DRAM is read in pairs of sectors.
-    moved = (lacking | (lacking & 5) << 1 | (lacking & 10) >> 1) & ~line.present;
-    const u8 first = moved & ~line.ever_read & ~line.ever_written;
-    traffic[kFetched] += sectors_in(moved), traffic[kFirstRead] += sectors_in(first);
-    line.ever_read |= first, line.present |= moved;
-    traffic[kFirstShared] += line.shared * sectors_in(first);
-    if (sm != line.first_sm && !line.shared && access != kAtomic) {
+    // Loads fetch pairs of sectors from DRAM.
+    const u8 pairs = is_atomic(access) ? 0 : (lacking & 5) << 1 | (lacking & 10) >> 1;
+    const u8 fetched = (lacking | pairs) & ~line.present;
+    const u8 first = fetched & ~line.ever_read & ~line.ever_written;
+    traffic[kFetched] += weight * sectors_in(fetched), traffic[kFirstRead] += weight * sectors_in(first);
+    traffic[kRowsRead] += weight * (fetched && opens(row));
+    line.ever_read |= first, line.present |= fetched;
+    traffic[kFirstShared] += weight * line.shared * sectors_in(first);
+    if (sm != line.first_sm && !line.shared && !is_atomic(access)) {
       line.shared = true;
-      traffic[kFirstShared] += sectors_in(line.ever_read);
+      traffic[kFirstShared] += weight * sectors_in(line.ever_read);
       m.l2->enlarge(line, m.setup.l2_shared_ratio);
     }
   }
-  if (access == kStore || access == kAtomic) {
-    moved |= sectors & ~line.dirty;
-    traffic[kDirtied] += sectors_in(sectors & ~line.dirty);
-    traffic[kFirstWritten] += sectors_in(sectors & ~line.ever_written);
+  if (access == kStore || is_atomic(access)) {
+    const u8 dirtied = sectors & ~line.dirty;
+    // A sector must be read unless further stores complete it. Later ones take this back.
+    const int lacking_bytes = kSectorBytes * sectors_in(sectors & ~line.present);
+    const int before = line.lacking_bytes * bool(line.dirty);
+    line.lacking_bytes = std::clamp(before + lacking_bytes - piece.bytes, 0, kLineBytes);
+    traffic[kFilled] += weight * ((line.lacking_bytes + 31) / 32 - (before + 31) / 32);
+    traffic[kDirtied] += weight * sectors_in(dirtied);
+    traffic[kFirstWritten] += weight * sectors_in(sectors & ~line.ever_written);
+    traffic[kRowsWritten] += weight * (dirtied && opens(~row));
     line.ever_written |= sectors, line.dirty |= sectors, line.present |= sectors;
   }
-  if (u64& open = m.open_rows[row % m.open_rows.size()]; moved && open != row)
-    open = row, traffic[kRowsOpened]++;
   m.progress.work += 16;
 }
 
 OPERATION(scout) {
   const Site& site = m.setup.sites[op.site];
   const Addresses addresses = addresses_of(m, op);
-  for (u32 mask = lanes_in(site, addresses, m.guarded(op), kGlobal); mask;) {
-    u64 first_line;
-    const Request& request = m.requests.of(addresses, take_buffer(addresses, mask), site.bytes,
-                                           first_line, m.progress.work);
-    const i64 region = kFirstBuffer + reach_buffer(m, op, request, first_line);
+  const u32 active = m.guarded(op);
+  u64 first_line;
+  const auto pass = [&](const Request& request, i64 region) {
     double* traffic = m.setup.traffic + (op.site * regions_of(m) + region) * kTraffic;
     for (int i = 0; i < request.lines; i++)
-      pass_through_l2(m, site.access, first_line + request.pieces[i].line,
-                      request.pieces[i].sectors, traffic);
+      pass_through_l2(m, site.access, first_line + request.pieces[i].line, request.pieces[i], traffic);
     m.progress.work += 12 + request.lines;
     m.warp->now.at += m.setup.part_cycles[kFarWaits] / 4;
+  };
+  if (const u32 mask = lanes_in(site, addresses, active, kLocal))
+    pass(local_request(m, op, addresses, mask, first_line), kLocalRegion);
+  for (u32 mask = lanes_in(site, addresses, active, kGlobal); mask;) {
+    const Request& request = m.requests.of(addresses, take_buffer(addresses, mask), site.bytes, false, first_line, m.progress.work);
+    pass(request, kFirstBuffer + reach_buffer(m, op, request, first_line));
   }
   return kNext;
 }

@@ -15,7 +15,8 @@ struct Line {
   u32 epoch = 0;
   i32 first_sm = -1;
   u8 present = 0, dirty = 0, ever_read = 0, ever_written = 0;  // masks of sectors
-  bool shared = false;
+  u8 lacking_bytes = 0;  // of sectors that were written in part
+ bool shared = false;
   float room = 0;  // in lines
 };
 

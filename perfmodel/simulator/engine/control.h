@@ -129,9 +129,12 @@ inline Step park(Machine& m, const Op& op, Parked parked, u32 awaited) {
   return (warp.mask &= ~mask) ? kEndOfBlock : switch_split(m, op);
 }
 
-inline Step go_to(Machine& m, i32 block, u32 taken) {
-  Warp& warp = *m.warp;
+OPERATION(branch) {
+ Warp& warp = *m.warp;
+ const i32 block = op.flags;
+ const u32 taken = m.guarded(op);
   if (taken && warp.mode == kDetail) m.spend(warp.now, kBranches, 1);
+ if (taken && warp.mode != kScout) m.sample_of(op.site).window[kTakenBranches]++;
   if (taken == warp.mask) return warp.basic_block = block, kEndOfBlock;
   if (taken) warp.splits.push_back({block, taken, kReady, 0});
   warp.mask &= ~taken, warp.basic_block++;
@@ -140,7 +143,7 @@ inline Step go_to(Machine& m, i32 block, u32 taken) {
 
 OPERATION(fall_through) { return m.warp->basic_block++, kEndOfBlock; }
 
-OPERATION(branch) { return go_to(m, op.flags, m.guarded(op)); }
+
 
 // Whether any lane that input 0 names is running elsewhere.
 OPERATION(diverged) {

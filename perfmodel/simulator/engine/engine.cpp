@@ -147,7 +147,7 @@ Machine* create(const Setup* setup) {
 void destroy(Machine* m) { delete m; }
 
 // Undoes what the runs so far have written.
-void forget(Machine* m) { m->memory.reset(), m->contention.clear(); }
+void forget(Machine* m) { m->memory.reset(), m->contention[0] = m->contention[1] = {}; }
 
 void start(Machine* machine, const Run* run) {
   Machine& m = *machine;
@@ -156,7 +156,7 @@ void start(Machine* machine, const Run* run) {
   m.next_position = 0, m.blocks_left = run->block_count;
   m.in_gap = false, m.gap_work = run->window_work;
   m.period_end = run->scout ? INT64_MAX : kFirstWindows * run->window_work;
-  m.l1.clear();
+  m.sms.clear();
   if (run->scout) {
     const double lines = setup.l2_none_bytes / kLineBytes / run->l2_sampling;
     m.l2 = std::make_unique<Cache>(lines, table_slots(run->l2_sampling > 1 ? 8 * lines : lines));
@@ -164,7 +164,7 @@ void start(Machine* machine, const Run* run) {
   } else {
     const double lines = setup.l1_none_bytes / kLineBytes;
     const double filled = run->sm_count > 1 ? std::min(lines, 64.0 * run->block_count) : 4 * lines;
-    m.l1.assign(run->sm_count, Cache(lines, table_slots(2 * filled)));
+    m.sms.assign(run->sm_count, Sm{Cache(lines, table_slots(2 * filled))});
     m.site_samples.assign(setup.strata * setup.site_count, {});
     m.block_samples.assign(setup.strata * setup.basic_block_count, {});
     m.progress.work += 4 * m.site_samples.size() + 5000 * run->sm_count;
@@ -199,10 +199,10 @@ void finish(Machine* m) {
   if (!m->run.scout) close_window(*m);
 }
 
-// The passes on the busiest line, if each block that is not in the sample acts like one that is.
-double most_contention(const Machine* m, double blocks_per_other_sampled) {
+// The passes on the busiest place, if each block that is not in the sample acts like one that is.
+double most_contention(const Machine* m, int kind, double blocks_per_other_sampled) {
   double most = 0;
-  for (const auto& [tag, line] : m->contention)
+  for (const auto& [tag, line] : m->contention[kind])
     most = std::max(most,
                     line.passes / line.blocks * (1 + (line.blocks - 1) * blocks_per_other_sampled));
   return most;

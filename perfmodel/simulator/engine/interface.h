@@ -42,10 +42,10 @@ struct Operation {
 };
 
 enum Space { kGlobal, kShared, kLocal, kGeneric, kConstantBank };
-enum Access { kLoad, kStore, kAtomic, kCopy, kUncachedLoad, kUncachedCopy, kMergedAtomic };
+enum Access { kLoad, kStore, kAtomic, kCopy, kUncachedLoad, kUncachedCopy, kMergedAtomic, kRealAtomic, kSpin };
 
 // The parts of a warp's time. Cycles are counted as such; the others as events.
-enum Part { kCycles, kBranches, kSharedWaits, kShuffles, kL1Waits, kFarWaits, kBarriers, kParts };
+enum Part { kCycles, kBranches, kSharedWaits, kShuffles, kL1Waits, kFarWaits, kBarriers, kSerialWaits, kParts };
 
 struct Site {
   i32 block, waits_for, result_scoreboard, operand_scoreboard;
@@ -66,6 +66,7 @@ enum Count {
   kLines,
   kUsefulBytes,
   kLocalRequests,
+ kLocalSectors,
   kSharedRequests,
   kSharedWavefronts,
   kBankConflicts,
@@ -79,7 +80,9 @@ enum Count {
   kWrittenLines,
   kPartialSectors,
   kAtomicPasses,
-  kConstantPasses,
+  kTakenBranches,
+  kSerialPasses,  // of constant loads and matches
+  kConstantMisses,
   kStallCycles,  // that later instructions waited for it
   kFarStalls,
   kCounts
@@ -87,13 +90,16 @@ enum Count {
 
 // Sums over the L2 accesses of an instruction to a buffer.
 enum Traffic {
-  kAsked,  // sectors, like the next five
+  kAsked,  // sectors, like the next six
   kFirstRead,
   kFetched,
   kFirstWritten,
   kDirtied,
   kFirstShared,
-  kRowsOpened,
+  kFilled,  // from DRAM, to complete a partial write
+  kFirstLines,
+  kRowsRead,
+  kRowsWritten,
   kTraffic
 };
 
@@ -131,10 +137,10 @@ struct Setup {
   const Buffer* buffers;
   const Bank* banks;
   i64 operation_count, site_count, basic_block_count, constant_count, buffer_count, row_count;
-  i64 grid[3], block[3], shared_bytes, resident_blocks, strata, barrier_buffer;
+  i64 grid[3], block[3], shared_bytes, resident_blocks, strata, barrier_buffer, has_spins;
   double part_cycles[kParts];
   double l1_all_bytes, l1_none_bytes, l1_strided_all_bytes, l2_all_bytes, l2_none_bytes;
-  double l2_shared_ratio;
+  double l2_shared_ratio, constant_miss_cycles;
   // Results, which runs add to.
   double* counts;      // [stratum][site][Count]
   double* block_runs;  // [stratum][basic block][warps, lanes]

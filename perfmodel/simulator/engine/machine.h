@@ -19,7 +19,7 @@ struct Path {
   double at = 0;
   double parts[kParts] = {};
   i32 site = -1;  // the instruction whose result arrives then
-  bool far = false;
+  bool far = false, yields = false;
 
   void extend(const Path& other) {
     if (other.at > at) *this = other;
@@ -80,7 +80,23 @@ struct Block {
   BlockResult* result;
 };
 
-// Atomic updates of one line, which L2 serves one after another.
+// The last lines that an SM has stored to. A store may join an earlier one that is still queued.
+struct RecentStores {
+  static constexpr int kCount = 16;
+  u64 tags[kCount] = {};
+  u8 sectors[kCount], partial_sectors[kCount];
+  int bytes[kCount];
+  u32 next = 0;
+};
+
+struct Sm {
+  static constexpr int kConstantLines = 32, kConstantLineBytes = 64;
+  Cache l1;
+  RecentStores stores;
+  u64 constant_lines[kConstantLines] = {};
+};
+
+// Atomic updates of one place, which L2 serves one after another.
 struct Contention {
   double passes = 0, blocks = 0;
   i64 last_block = -1;
@@ -154,13 +170,13 @@ struct Machine {
   std::vector<Op> ops;
   std::vector<Row> constants;
   std::vector<std::array<Row, 3>> thread_indices;  // of each warp
-  std::unordered_map<u64, Contention> contention;
+  std::unordered_map<u64, Contention> contention[2];  // of slices' pieces, and of real numbers' sectors
 
   Run run;
   Progress progress;
   i64 next_position, blocks_left;
   std::vector<Block> slots;
-  std::vector<Cache> l1;
+  std::vector<Sm> sms;
   std::unique_ptr<Cache> l2;
   std::vector<u64> open_rows;
   Barrier grid_barrier;

@@ -20,7 +20,7 @@ inline void close_window(Machine& m) {
     if (!site.guarded)
       sample.skipped = m.block_samples[stratum * setup.basic_block_count + site.block].skipped;
     const double executions = sample.window[kExecutions];
-    if (!executions && !sample.skipped && !sample.window[kStallCycles]) continue;
+    if (!executions && !sample.skipped && !sample.window[kStallCycles] && !sample.window[kTakenBranches]) continue;
     // A few executions, at the edge of a window, only adjust the rates.
     const double kept = sample.rates[kExecutions] * std::max(0.0, kLeastDetailedRuns - executions);
     for (int k = 0; k < kCounts; k++) {

@@ -124,7 +124,13 @@ OPERATION(atomic) {
   // A sample of the blocks also takes the tickets of those that are left out.
   const u64 scale = global && op.cycles == kAdd ? m.run.ticket_scale : 1;
   Row low = {}, high = {};
+  u32 busy_banks = 0;
   EACH_LANE(l, mask) {
+    if (site.access == kSpin) {  // one lane tries in each bank, and the others fail
+      const u32 bank = 1u << addresses.lane[l] / 4 % 32;
+      low[l] = ~m.in(op.in[2])[l];
+      if (std::exchange(busy_banks, busy_banks | bank) & bank) continue;
+    }
     u32* upper = wide ? writable_word(m, op, addresses.lane[l] + 4, l) : &high[l];
     u32* lower = writable_word(m, op, addresses.lane[l], l);
     if (!lower || !upper) continue;

@@ -14,13 +14,13 @@ inline Step await(Machine& m, const Path& result) {
   counts[kStallCycles] += result.at - now.at;
   counts[kFarStalls] += result.far;
   now = result;
-  return result.far ? kYield : kNext;
+  return result.yields ? kYield : kNext;
 }
 
 inline Path result_after(Machine& m, i32 site, int part, double count) {
   Path result = m.warp->now;
   m.spend(result, part, count);
-  result.site = site, result.far = part == kFarWaits;
+  result.site = site, result.yields = result.far = part == kFarWaits;
   return result;
 }
 

@@ -12,7 +12,9 @@ from perfmodel.simulator.opcodes.table import opcode
 
 # In the order of the engine's enumerations.
 SPACES = ("global", "shared", "local", "generic", "constant")
-ACCESSES = ("load", "store", "atomic", "copy", "uncached load", "uncached copy", "merged atomic")
+ACCESSES = ["load", "store", "atomic", "copy", "uncached load", "uncached copy", "merged atomic"]
+ACCESSES += ["real atomic", "spin"]
+ATOMICS = ("atomic", "merged atomic", "real atomic", "spin")
 COMBINATIONS = ["ADD", "MIN", "MAX", "signed MIN", "signed MAX", "AND", "OR", "XOR", "EXCH", "INC"]
 COMBINATIONS += ["DEC", "CAS", "F32", "F64", "F16x2", "BF16x2", "ARRIVE"]
 SHARED_WINDOW, LOCAL_WINDOW = 1, 2  # the upper words of generic addresses
@@ -134,7 +136,8 @@ def atomic(i: Lowering) -> None:
     at = next(k for k, text in enumerate(i.operands) if "[" in text)
     address, size_bytes = _address(i, i.operands[at], _space(i)), _size_bytes(i)
     merged = i.has("POPC", "ARRIVE")  # lanes with one address count as one
-    _access(i, address, _space(i), "merged atomic" if merged else "atomic", size_bytes)
+    kind = "real atomic" if i.has("RN") else "spin" if i.has("SPIN") else "atomic"
+    _access(i, address, _space(i), "merged atomic" if merged else kind, size_bytes)
     if size_bytes > 8 or i.has("F32x2"):
         raise Unsupported
     words = size_bytes // 4
@@ -163,7 +166,8 @@ def load_constant(i: Lowering) -> None:
         rows = [i.constant(("bank", bank, address.offset + 4 * word)) for word in range(words)]
     else:
         i.accesses = "constant", "load", 4
-        i.emit("access_constant", address.low, role="access")
+        if i.opcode == "LDC":  # uniform loads have a path of their own
+            i.emit("access_constant", address.low, flags=address.offset, role="access")
         offsets = range(address.offset, address.offset + 4 * words, 4)
         rows = [i.op("load_constant", address.low, i.constant(bank), flags=x) for x in offsets]
     i.set(target, *_extended(i, rows))
@@ -192,7 +196,7 @@ def move_matrices(i: Lowering) -> None:
 
 @opcode("LDGSTS", "memory")
 def copy_to_shared(i: Lowering) -> None:
-    """A false predicate fills with zeros. ZFILL counts the bytes to fill in the address's low bits."""
+    """A false predicate fills with zeros. ZFILL has the bytes to fill in the address's low bits."""
     target, source = _address(i, i.operands[0], "shared"), _address(i, i.operands[1], "global")
     size_bytes = _size_bytes(i)
     if i.has("ZFILL"):

@@ -70,11 +70,13 @@ def vote(i: Lowering) -> None:
     )
 
 
-@opcode("MATCH", "shuffle", "shuffle")
+@opcode("MATCH", latency="shuffle")
 def match(i: Lowering) -> None:
     *_, target, source = i.operands
     peers = i.op("match", *i.words(source, 1 + i.has("U64")))
-    if i.has("ALL"):
+    if i.has("ANY"):
+        i.emit("access_match", peers, role="access")
+    else:
         same = _all_of(i, peers)
         peers = i.logic(A & B, peers, same)
         if is_predicate(i.operands[0]):
