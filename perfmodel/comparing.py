@@ -1,6 +1,7 @@
 """Comparing devices on a workload: time, cost and memory, and how sure the ranking is."""
 
 import math
+import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from numbers import Real
@@ -38,22 +39,23 @@ class Comparison:
 
 def compare(
     workload: WorkloadLike,
-    devices: Sequence[DeviceLike],
+    devices: Sequence[DeviceLike] | DeviceLike,
     prices: Mapping[str, float] | None = None,
     columns: Sequence[str] = (),
     **parameters: Any,
 ) -> Comparison:
-    """A workload (a table's file, an example's name, or records) on each device.
+    """A workload (a table, a launch list, an example's name, or records) on each device.
 
     `prices` are per GPU-hour, by device name. `columns` names those of a table without a header.
     `parameters` hold for all rows; `cache` and `load` default to cold and sustained.
     """
-    found = [find_device(x) for x in ([devices] if isinstance(devices, str) else devices)]
+    given = [devices] if isinstance(devices, str | os.PathLike | Device) else list(devices)
+    found = [find_device(x) for x in given]
     if not found:
         raise InputError("name the devices to compare")
     names = [device.name for device in found]
     names = [f"{x} ({i + 1})" if names.count(x) > 1 else x for i, x in enumerate(names)]
-    price_of = _prices(found, [str(x) for x in devices], prices or {})
+    price_of = _prices(found, [str(x) for x in given], prices or {})
     work = read_workload(workload, parameters, columns)
     runs = [_Run(work, device, name) for device, name in zip(found, names, strict=True)]
     base = next((run for run in runs if not run.refusal), runs[0])
@@ -101,11 +103,25 @@ class _Run:
             operand_bytes[batch.rows] = read + written
             weight_bytes[batch.rows] = p.terms.get("weight_bytes", read)
             self.notes += p.notes
+        if work.entries:
+            self._simulate(times_us, operand_bytes)
         times_us[:] = np.where(work.counts > 0, times_us * work.counts, 0)
         # Weights stay resident; the other operands are needed for one call at a time.
         self.needed_bytes = float(work.copies @ weight_bytes + (operand_bytes - weight_bytes).max())
         refused = np.flatnonzero(np.isnan(self.time_us))
         self.refusal = next((f"{work.names[i]}: {self.limiters[i]}" for i in refused), None)
+
+    def _simulate(self, times_us: Any, operand_bytes: Any) -> None:
+        from perfmodel.simulator.simulation import simulate_entries
+
+        conditions = {**BUYERS_CONDITIONS, **self.work.conditions}
+        for row, p in enumerate(simulate_entries(self.work.entries, self.device, conditions)):
+            if isinstance(p, InputError):
+                times_us[:, row], self.limiters[row] = math.nan, str(p)
+                continue
+            times_us[:, row], self.limiters[row] = (p.time_us, p.low_us, p.high_us), p.limiter
+            operand_bytes[row] = p.buffer_bytes
+            self.notes += [*p.notes, *(f"{p.name}: {warning}" for warning in p.warnings)]
 
     def summary(self, base: "_Run", price: float | None) -> Record:
         # A device's errors move together from row to row, so the ends add up and do not cancel.

@@ -25,7 +25,9 @@ class Demand:
     host_calls: Any = _count("the host's time to enqueue it, in plain launches", None)
     cooperative: Any = _count("1 if all blocks must be resident at once")
     imbalance: Any = _count("the busiest SM's work over the mean", None)
+    memory_imbalance: Any = _count("the same for its loads and stores", None)
     waves: Any = _count("the launch's length, in longest blocks run one after another", None)
+    active_blocks: Any = _count("blocks at work on the busiest SM, on average", 1)
     active_warps: Any = _count("warps at work on the busiest SM, on average", None)
     scheduler_imbalance: Any = _count("the same for a block's warps over the schedulers", 1)
 
@@ -81,6 +83,7 @@ class Demand:
     chain_fresh_waits: Any = _count("of those, for data that the launch has not read yet", None)
     chain_reread_waits: Any = _count("of those, for data that L2 has lost since it was read")
     chain_far_waits: Any = _count("of those, for data that another SM has just written")
+    dram_wait_ratio: Any = _count("its waits for DRAM, over those of a pointer chase", 1)
     lines_per_wait: Any = _count("lines that miss L1 in one such wait", 1)
     chain_block_waits: Any = _count("of its waits beyond L1, those that its whole block waits out")
     chain_busy_share: Any = _count("of the SM's busy time, the share that is in the chain too")

@@ -91,6 +91,9 @@ class Expression:
                 return self._apply(_OPERATORS[type(op)], operand)
             case ast.BoolOp(op, operands):
                 return self._apply(lambda *x: reduce(_OPERATORS[type(op)], x), *operands)
+            case ast.Compare(left, [ast.In() | ast.NotIn() as op], [ast.Tuple(of) | ast.List(of)]):
+                absent = isinstance(op, ast.NotIn)
+                return self._apply(lambda x, *own: np.isin(x, own, invert=absent), left, *of)
             case ast.Compare(left, ops, rest) if all(type(op) in _OPERATORS for op in ops):
                 return self._apply(lambda *x: _chain(ops, x), left, *rest)
             case ast.Call(ast.Name(id=name), arguments, []):
@@ -101,7 +104,7 @@ class Expression:
                 return self._apply(_FUNCTIONS[name], *arguments)
         raise InputError(
             f"{ast.unparse(node)!r:.80} is not allowed in an expression, which may hold numbers, "
-            f"names, + - * / // % ** << >>, comparisons, and, or, not, {', '.join(_FUNCTIONS)}"
+            f"names, + - * / // % ** << >>, comparisons, in, and, or, not, {', '.join(_FUNCTIONS)}"
         )
 
     def _apply(self, function: Callable[..., Any], *nodes: ast.expr) -> Callable[[Values], Any]:

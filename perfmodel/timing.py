@@ -154,6 +154,7 @@ class _Launch:
         return {
             "host_calls": lambda: d.launched,
             "imbalance": lambda: sm_blocks * gpu.sm_count / d.blocks,
+            "memory_imbalance": lambda: d.imbalance,
             "waves": lambda: ceil_div(sm_blocks, self.resident),
             "active_warps": lambda: sm_blocks * ceil_div(d.threads_per_block, WARP) / d.waves,
             "warp_instructions": lambda: requests() + sum(self._instructions(x) for x in PIPES),
@@ -215,8 +216,12 @@ class _Launch:
         chain with its own work. That work is in the SM's busy time too, so it is taken out again.
         """
         d, term, p = self.d, self.term, gpu.latency_overlap
-        blocks = Max(1, Min(self.resident, d.imbalance * d.blocks / (gpu.sm_count * d.waves)))
-        block_s = term("block_busy_s", sm_s / blocks, "the share of one of its resident blocks")
+
+        block_s = term(
+            "block_busy_s",
+            sm_s / Max(1, d.active_blocks),
+            "the share of one of its resident blocks",
+        )
         joint_s = d.waves * (d.chain_block_waits * self.first_wait_s + self.barriers_s)
         joint_s = gpu.block_wait_share * Min(latency_s, Max(0, joint_s - self.first_wait_s))
         joint_s = term("block_waits_s", joint_s, "waits in which all its warps idle")
@@ -257,6 +262,12 @@ class _Launch:
             "the busiest SM's time for each cycle of work in the launch",
         )
 
+        self.port_cycle_s = term(
+            "port_cycle_s",
+            d.memory_imbalance / (gpu.sm_count * self.clock_hz),
+            "the same for each cycle of loads and stores",
+        )
+
         # A warp stays with one scheduler and its pipes: six warps load them 2, 2, 1, 1.
         self.warps = Max(1, d.active_warps)
         most = ceil_div(2 * self.warps - 1, 2 * gpu.schedulers_per_sm)
@@ -273,7 +284,9 @@ class _Launch:
             units["serial"] = term(
                 "serial_s", self.sm_cycle_s * d.serial_cycles, "busy time of serial"
             )
-        units["l1"] = term("l1_s", self.sm_cycle_s * l1_cycles, "busy time of L1 and shared memory")
+        units["l1"] = term(
+            "l1_s", self.port_cycle_s * l1_cycles, "busy time of L1 and shared memory"
+        )
         return units
 
     def _clock_hz(self, sm_cycles: Any, fp32_cycles: Any, tensor_cycles: Any) -> Expr:
@@ -300,16 +313,16 @@ class _Launch:
         shared = d.l2_multicast_bytes / Max(1, d.l2_read_bytes)
         relief = 1 - shared + shared * gpu.l2_read_bytes_per_s / gpu.l2_multicast_bytes_per_s
         read_s = Max(
-            self.sm_cycle_s * d.l2_read_bytes / gpu.sm_read_bytes_per_cycle,
-            self.sm_cycle_s * d.l2_read_lines / gpu.sm_read_lines_per_cycle,
+            self.port_cycle_s * d.l2_read_bytes / gpu.sm_read_bytes_per_cycle,
+            self.port_cycle_s * d.l2_read_lines / gpu.sm_read_lines_per_cycle,
             relief
             * Max(
                 d.l2_read_bytes / gpu.l2_read_bytes_per_s, d.l2_read_lines / gpu.l2_read_lines_per_s
             ),
         )
         write_s = Max(
-            self.sm_cycle_s * d.l2_write_bytes / gpu.sm_write_bytes_per_cycle,
-            self.sm_cycle_s * d.l2_write_lines / gpu.sm_write_lines_per_cycle,
+            self.port_cycle_s * d.l2_write_bytes / gpu.sm_write_bytes_per_cycle,
+            self.port_cycle_s * d.l2_write_lines / gpu.sm_write_lines_per_cycle,
             d.l2_write_bytes / gpu.l2_write_bytes_per_s,
             d.l2_write_lines / gpu.l2_write_lines_per_s,
             d.l2_partial_sectors / gpu.l2_partial_sectors_per_s,
@@ -361,7 +374,7 @@ class _Launch:
         slowest = term("wait_factor", slowest, "a wait lasts until its slowest line arrives")
         l2_waits = d.chain_l2_waits - dram_waits + (gpu.l2_far_ratio - 1) * d.chain_far_waits
         waits_s = l2_waits * gpu.l2_latency_cycles / self.clock_hz
-        waits_s = slowest * (waits_s + dram_waits * gpu.dram_latency_s)
+        waits_s = slowest * (waits_s + dram_waits * d.dram_wait_ratio * gpu.dram_latency_s)
         waits_s = term("far_waits_s", waits_s, "one warp's waits for L2 and DRAM")
         self.first_wait_s = term(
             "first_wait_s", waits_s / Max(1, d.chain_l2_waits), "until data comes, no unit has work"

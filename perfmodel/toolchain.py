@@ -154,7 +154,13 @@ def architectures() -> list[int]:
 def build_host_library(source: Path) -> Path:
     """One of our C++ files, for this very processor."""
     flags = ["-std=c++17", "-O2", "-ftree-vectorize", "-shared", "-fPIC", "-ffp-contract=off"]
-    flags += ["-fno-math-errno", "-fno-trapping-math", "-fpeel-loops", "-funswitch-loops", "-fvisibility=hidden"]
+    flags += [
+        "-fno-math-errno",
+        "-fno-trapping-math",
+        "-fpeel-loops",
+        "-funswitch-loops",
+        "-fvisibility=hidden",
+    ]
     if platform.machine() == "x86_64":
         flags += ["-march=native", "-mprefer-vector-width=512"]
     target = _cached(source.stem, "so", source_digest(source), *flags, _processor())

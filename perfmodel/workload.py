@@ -3,7 +3,7 @@
 import math
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +12,7 @@ import numpy as np
 from perfmodel.batches import Batch, batches_of, likely_misspelt, read_batches, unread_titles
 from perfmodel.errors import InputError
 from perfmodel.families import find_model
+from perfmodel.simulator.launches import Entry, is_launch_list, read_launches, whole_number
 from perfmodel.tables import Table, parse_number, table_of
 
 EXAMPLES = Path(__file__).parent / "workloads"
@@ -30,12 +31,23 @@ class Workload:
     counts: Any
     copies: Any
     notes: list[str]
+    entries: Sequence[Entry] = ()  # of a launch list, which has no batches
+    conditions: Mapping[str, Any] = field(default_factory=dict)  # of those
 
 
 def read_workload(
     source: WorkloadLike, fixed: Mapping[str, Any], titles: Sequence[str]
 ) -> Workload:
-    """From a file, the name of an example, or records."""
+    """From a table, a launch list, the name of an example, or records."""
+    if is_launch_list(source):
+        entries = read_launches(str(source))
+        calls = [
+            whole_number(f"the count of {x.name}", x.fields.get("count", 1), {}, 0) for x in entries
+        ]
+        if not any(calls):
+            raise InputError(f"{source}: every count is 0")
+        names, amounts = [x.name for x in entries], np.array(calls, dtype=np.float64)
+        return Workload([], names, amounts, 0 * amounts, [], entries, fixed)
     if isinstance(source, str | os.PathLike):
         example = EXAMPLES / f"{os.fspath(source)}.csv"
         path = example if not os.path.exists(source) and example.is_file() else Path(source)

@@ -13,7 +13,15 @@ from perfmodel.errors import InputError
 from perfmodel.families import find_model
 from perfmodel.family import Family
 from perfmodel.model import REGIME, Model
-from perfmodel.validation.measurement import COMMITTED, Measurement, read_measurements, shape_hash
+from perfmodel.simulator import demands
+from perfmodel.validation.measurement import (
+    COMMITTED,
+    SIMULATED,
+    Measurement,
+    read_measurements,
+    shape_hash,
+)
+from perfmodel.validation.simulating import located, simulate_rows
 from perfmodel.validation.timings import read_timings
 
 FOLDS = 5
@@ -43,7 +51,8 @@ def load_timed(sources: Sources) -> list[Measurement]:
             )
             for file in files:
                 is_table = file.suffix.lower() in (".csv", ".tsv")
-                rows += read_timings(file) if is_table else read_measurements(file)
+                own = read_timings(file) if is_table else read_measurements(file)
+                rows += (located(row, file) for row in own)
     timed = list({row.key: row for row in rows if row.time_us and not row.shared_card}.values())
     if not timed:
         raise InputError("there is no measurement with a time")
@@ -116,7 +125,8 @@ class Rows:
         given = {model.name: model for model in map(find_model, families)}
         members: dict[tuple[str, ...], list[int]] = {}
         for index, row in enumerate(rows):
-            members.setdefault((row.family, *row.parameters, *row.conditions), []).append(index)
+            if row.family != SIMULATED:
+                members.setdefault((row.family, *row.parameters, *row.conditions), []).append(index)
         self.groups: list[tuple[Model, list[int], dict[str, Any]]] = []
         self.family = np.empty(len(rows), dtype=object)
         for (reference, *names), indices in members.items():
@@ -125,20 +135,44 @@ class Rows:
             checked = model.check({name: [point[name] for point in points] for name in names})
             self.groups.append((model, indices, model.inputs(checked, device)))
             self.family[indices] = model.name
+        self.refusals: dict[int, str] = {}  # of the simulator
+        if indices := [index for index, row in enumerate(rows) if row.family == SIMULATED]:
+            self._simulate(indices)
+
+    def _simulate(self, indices: list[int]) -> None:
+        self.family[indices] = SIMULATED
+        found = dict(
+            zip(indices, simulate_rows([self.rows[i] for i in indices], self.device), strict=True)
+        )
+        self.refusals = {index: x for index, x in found.items() if isinstance(x, str)}
+        launches = [
+            (index, counts | self.rows[index].conditions)
+            for index, own in found.items()
+            if not isinstance(own, str)
+            for counts in own
+        ]
+        if launches:
+            model = demands.model()
+            checked = model.check({x: [own[x] for _, own in launches] for x in launches[0][1]})
+            self.groups.append(
+                (model, [index for index, _ in launches], model.inputs(checked, self.device))
+            )
 
     def term(self, name: str, changes: Mapping[str, Any] | None = None) -> Any:
         """NaN for the rows whose family has no such term. `changes` override device fields."""
         values = np.full(len(self.rows), np.nan)
         for model, indices, inputs in self.groups:
-            if name in model.terms:
+            if name in model.terms or name in inputs:
                 given = {**inputs, **(changes or {})}
-                values[indices] = model.run(
-                    model.program(model.job_total(name)), given, self.device
-                )[0]
+                own: Any = given.get(name)
+                if name in model.terms:
+                    own = model.run(model.program(model.job_total(name)), given, self.device)[0]
+                values[indices] = 0
+                np.add.at(values, indices, own)  # a simulated row may have several launches
         return values
 
     def regimes(self) -> Any:
-        names = np.empty(len(self.rows), dtype=object)
+        names = np.full(len(self.rows), SIMULATED, dtype=object)
         for model, indices, inputs in self.groups:
             index = model.run(model.program(REGIME), inputs, self.device)[0]
             names[indices] = np.array(model.regimes, dtype=object)[np.asarray(index, dtype=np.intp)]

@@ -27,7 +27,7 @@ from perfmodel.validation.comparison import (
     regime_intervals,
 )
 from perfmodel.validation.library_fit import CARD_STARTS
-from perfmodel.validation.measurement import COMMITTED, shape_hash
+from perfmodel.validation.measurement import COMMITTED, SIMULATED, shape_hash
 
 LOOSE_SHARE = 0.25  # of its value: a larger standard error means "not pinned down"
 TWINS_CORRELATION = 0.95
@@ -59,7 +59,8 @@ def fit(
 ) -> Fit:
     """Fits the `free` fields to all but the held-out shapes.
 
-    By default these are the timing model's constants, and for matmul those of cuBLAS on this card.
+    By default these are the timing model's constants, and for matmul those of cuBLAS on this card,
+    and for launch lists the simulator's.
 
     The loss is robust and on log time, and each field stays within its bounds. `out` is a device
     file to write.
@@ -99,8 +100,11 @@ def fit(
 
 
 def _usual_fields(families: set[str]) -> list[str]:
-    """cuBLAS's own constants must not stand in for those that all kernels share."""
-    shared = [x for x in FIELDS if FIELDS[x].group == "fitted"] if families - {"matmul"} else []
+    """cuBLAS's own constants, and the simulator's, must not stand in for those that all kernels share."""
+    groups = ["fitted"] * bool(families - {"matmul", SIMULATED}) + ["simulator"] * (
+        SIMULATED in families
+    )
+    shared = [x for x in FIELDS if FIELDS[x].group in groups and not x.endswith("code_bytes")]
     return [*shared, *(CARD_STARTS if "matmul" in families else ())]
 
 
@@ -114,7 +118,8 @@ class _Problem:
         base_us = rows.term("time_us")
         if not np.isfinite(base_us).all():
             row = rows.rows[int(np.argmin(np.isfinite(base_us)))]
-            raise InputError(f"the model gives no time for {row.family} {row.parameters}")
+            why = next(iter(rows.refusals.values()), "its formulas give none")
+            raise InputError(f"there is no time for {row.family} {row.settings()}: {why}")
         # A field that changes no prediction would drift: it keeps its value.
         scales = {name: value or FIELDS[name].most / 100 for name, value in self.before.items()}
         self.names = [

@@ -116,10 +116,7 @@ def measure_job(gpu: Gpu, job: Job) -> dict[str, Any]:
         conditions = conditions | {"launch": "stream"}
     timing = stopwatch.time_launches(gpu, enqueue, batch, **conditions)
     return {
-        "time_us": round(1e6 * timing.time_s, 4),
-        "spread": round(timing.spread, 4),
-        "sm_clock_mhz": timing.sm_clock_mhz,
-        "memory_clock_mhz": timing.memory_clock_mhz,
+        **timing.fields(),
         "check_error": float(f"{check_error:.2g}"),
         "imbalance": _imbalance(gpu, job, launcher, operands.addresses[0]),
         "kernels": _kernels(gpu, enqueue) if job.libraries else None,
@@ -159,10 +156,7 @@ def profile_job(gpu: Gpu, job: Job) -> int:
     enqueue = Launcher(gpu, Path(job.library)).bind(
         _arguments(job, Operands(gpu, job).addresses[0])
     )
-    gpu.wait()
-    gpu.call("cuProfilerStart")
-    enqueue(1)
-    gpu.wait()
-    gpu.call("cuProfilerStop")
+    with gpu.profiling():
+        enqueue(1)
     with Graph(gpu, lambda: enqueue(1)) as graph:
         return graph.nodes

@@ -24,19 +24,9 @@ from perfmodel.validation.foreign import ForeignJob
 from perfmodel.validation.library import build_own
 from perfmodel.validation.measurement import SIMULATED, Measurement
 from perfmodel.validation.recording import Progress, Task, host_of, record
+from perfmodel.validation.simulating import digest_of
 
 _OWN = ("harness/generate", "harness/foreign", "microbenchmarks/spin", "microbenchmarks/sweep")
-
-
-def entry_of(row: Measurement) -> Entry:
-    fields = dict(row.parameters)
-    return Entry(fields, Path(fields.pop("folder", ".")))
-
-
-def digest_of(launch: Launch) -> str:
-    return toolchain.source_digest(
-        launch.source, includes=[launch.source.parent, *launch.includes]
-    )[:12]
 
 
 def measure_entries(
@@ -57,8 +47,9 @@ def measure_entries(
 
     def task(entry: Entry) -> Task:
         folder = os.path.relpath(entry.folder, out.parent) if out else str(entry.folder.absolute())
+        kernel = str(entry.fields.get("kernel", "")).partition("<")[0]
         fields = {**entry.fields, "name": entry.name, "folder": folder}
-        row = Measurement(SIMULATED, fields, dict(conditions), entry.name, source_digest="", **host)
+        row = Measurement(SIMULATED, fields, dict(conditions), kernel, source_digest="", **host)
         try:
             launch = entry.launch()
             row = replace(row, source_digest=digest_of(launch))

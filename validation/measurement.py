@@ -49,13 +49,17 @@ class Measurement:
 
     def settings(self) -> str:
         """The parameters and the unusual conditions, as on a command line."""
+        if self.family == SIMULATED:
+            return str(self.parameters.get("name"))
         unusual = {name: x for name, x in self.conditions.items() if x not in _USUAL_CONDITIONS}
         return " ".join(f"{name}={value}" for name, value in (self.parameters | unusual).items())
 
     @property
     def held_out(self) -> bool:
-        """`fit` takes no launch list."""
-        return self.family == SIMULATED or is_held_out(self.shape)
+        """A launch list says itself which of its launches are for fitting."""
+        if self.family == SIMULATED:
+            return not self.parameters.get("fit")
+        return is_held_out(self.shape)
 
 
 def from_table(

@@ -1,10 +1,9 @@
 """Measuring launches of families: build, check, time, count, and save each row as it comes."""
 
-import datetime
 import hashlib
 import os
 import tempfile
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -23,31 +22,28 @@ from perfmodel.family import Family
 from perfmodel.model import Kernel, Model
 from perfmodel.parameters import CONDITIONS, Choice
 from perfmodel.prediction import Points
+from perfmodel.simulator.launches import is_launch_list, read_launches
+from perfmodel.simulator.simulation import checked_conditions
 from perfmodel.validation.comparison import device_named
-from perfmodel.validation.counters import read_counters
 from perfmodel.validation.driver import Card
 from perfmodel.validation.job import Job
 from perfmodel.validation.library import build_launcher, build_own, load_library
+from perfmodel.validation.listed import measure_entries
 from perfmodel.validation.measurement import (
     Measurement,
-    append_measurement,
-    read_measurements,
     shape_of,
-    write_measurements,
 )
-from perfmodel.validation.worker import Worker
+from perfmodel.validation.recording import Progress, Task, host_of, record
 
-COUNTER_BATCH = 100  # launches in one run of the profiler; an interruption loses at most these
 Point = tuple[Family | str, Mapping[str, Any]]
-Progress = Callable[[str, int, int], None]  # stage, done, total
 
 
 @dataclass(frozen=True)
-class _Launch:
+class _Launch(Task):
+    """Its job has no library until that is built."""
+
     model: Model
     defines: Mapping[str, Any]
-    job: Job  # without its library, until that is built
-    row: Measurement
 
 
 def kernel_of(model: Model) -> Kernel:
@@ -73,8 +69,13 @@ def measure(
 
     Parameters broadcast as in `predict`. Rows are appended to the file `out` as they are taken,
     and those already there are not taken again. A launch that fails has its `error` set.
-    `device` describes the GPU, if it is not in the catalogue.
+    `device` describes the GPU, if it is not in the catalogue. In place of a family it takes a
+    launch list (.json), with conditions as its parameters.
     """
+    described = find_device(device) if device is not None else None
+    if is_launch_list(family):
+        entries, conditions = read_launches(str(family)), checked_conditions(parameters)
+        return measure_entries(entries, conditions, Path(out) if out else None, counters, described)
     model = find_model(family)
     parameters |= {x.name: x.named(parameters[x.name]) for x in model.data if x.name in parameters}
     model.check(parameters)
@@ -84,7 +85,6 @@ def measure(
         raise InputError("the parameters' arrays do not broadcast") from None
     rows = zip(*(column.flat for column in columns), strict=True) if columns else [()]
     points = [(family, dict(zip(parameters, row, strict=True))) for row in rows]
-    described = find_device(device) if device is not None else None
     return measure_points(points, Path(out) if out else None, counters, described)
 
 
@@ -110,39 +110,7 @@ def measure_points(
     planner = _Planner(card, device)
     launches = [planner.launch(model, parameters) for model, parameters in checked]
 
-    rows = {row.key: row for row in read_measurements(out)} if out and out.exists() else {}
-
-    def keep(row: Measurement) -> None:
-        rows[row.key] = row
-        if out:
-            append_measurement(out, row)
-
-    def lacks_time(launch: _Launch) -> bool:
-        return launch.row.key not in rows or rows[launch.row.key].time_us is None
-
-    def lacks_counters(launch: _Launch) -> bool:
-        return counters and (lacks_time(launch) or not rows[launch.row.key].counters)
-
-    if out:
-        write_measurements(out, rows.values())  # drops a torn line, so that appending is safe
-    distinct = {launch.row.key: launch for launch in launches}.values()
-    pending = _built([x for x in distinct if lacks_time(x) or lacks_counters(x)], card, progress)
-
-    to_time = list(filter(lacks_time, pending))
-    with Worker() as worker:
-        for done, launch in enumerate(to_time, 1):
-            keep(launch.row if launch.row.error else replace(launch.row, **worker.run(launch.job)))
-            progress("timing", done, len(to_time))
-
-    to_count = [x for x in pending if lacks_counters(x) and not lacks_time(x) and not x.row.error]
-    for first in range(0, len(to_count), COUNTER_BATCH):
-        batch = to_count[first : first + COUNTER_BATCH]
-        for launch, counts in zip(batch, read_counters([x.job for x in batch]), strict=True):
-            keep(replace(rows[launch.row.key], counters=counts))
-        progress("counting", first + len(batch), len(to_count))
-    if out:
-        write_measurements(out, rows.values())
-    return [rows[launch.row.key] for launch in launches]
+    return record(launches, out, counters, progress, lambda left: _built(left, card, progress))
 
 
 class _Planner:
@@ -150,12 +118,7 @@ class _Planner:
 
     def __init__(self, card: Card, device: Device) -> None:
         self._device, self._card = device, card
-        self._host: dict[str, Any] = {
-            "gpu": card.name,
-            "driver": card.driver_version(),
-            "compiler": toolchain.compiler_version(),
-            "date": datetime.date.today().isoformat(),
-        }
+        self._host = host_of(card)
         self._prepared: dict[Model, tuple[Any, str]] = {}
         self._folder = tempfile.TemporaryDirectory()  # of buffers' contents; goes when this does
 
@@ -206,7 +169,7 @@ class _Planner:
             arrays = kernel.contents(parameters | data).items()
             contents = [(i + 1, self._saved(array, *job.buffers[i + 1])) for i, array in arrays]
             job = replace(job, contents=contents)
-        return _Launch(model, defines_of(model, parameters), job, row)
+        return _Launch(row, job, model, defines_of(model, parameters))
 
     def _saved(self, array: Any, element: str, count: int) -> str:
         array = np.ascontiguousarray(array)

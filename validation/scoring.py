@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,8 @@ from perfmodel.intervals import intervals
 from perfmodel.parameters import CONDITIONS
 from perfmodel.validation.comparison import Rows, Sources, by_device, load_timed
 from perfmodel.validation.crossovers import score_crossovers
-from perfmodel.validation.measurement import Measurement
+from perfmodel.validation.from_source import as_simulated, drawn
+from perfmodel.validation.measurement import SIMULATED, Measurement
 
 ROOFLINE_LAUNCH_US, LIBRARY_LAUNCH_US = 2.0, 3.0
 DIFFERENT_SHARE = 0.10  # two GPUs' times for a launch differ when they are this far apart
@@ -38,10 +40,12 @@ def validate(
     device: DeviceLike | None = None,
     families: Iterable[Family | str] = (),
     all_shapes: bool = False,
+    from_source: bool = False,
 ) -> Validation:
     """Scores the held-out shapes of the measurements (by default, the committed ones).
 
-    `all_shapes` scores the rest too, which is honest only if no fit has seen them.
+    `all_shapes` scores the rest too, which is honest only if no fit has seen them. Launch lists
+    are simulated; `from_source` does that for a fixed sample of our own families' launches.
     """
     timed = [row for row in load_timed(measurements) if all_shapes or row.held_out]
     if not timed:
@@ -54,11 +58,17 @@ def validate(
     families = list(families)
     summary, launches, crossings = [], [], []
     for found, own in by_device(timed, device):
-        score = _Score(Rows(own, found, families))
+        own = list(drawn(own)) if from_source else own
+        if not own:
+            continue
         spread = np.array([max(t := times_of[_launch(row)]) / min(t) - 1 for row in own])
+        own = [as_simulated(row, found) for row in own] if from_source else own
+        score = _Score(Rows(own, found, families))
         summary += [score.record(*group) for group in score.groups(spread > DIFFERENT_SHARE)]
         launches += score.launches()
         crossings += score_crossovers(own, found)
+    if not summary:
+        raise InputError("none of these measurements is of a family that can be simulated")
     return Validation(
         summary, sorted(launches, key=lambda record: -abs(record["error"])), crossings
     )
@@ -77,21 +87,24 @@ class _Score:
     def __init__(self, rows: Rows) -> None:
         self.rows, device = rows, rows.device
         self.time_us = rows.term("time_us")
+        self.time_us[list(rows.refusals)] = 0  # an error of 100%
         self.regimes = rows.regimes()
         ends = {
             regime: (own.low, own.high)
             for model, _, _ in rows.groups
             for regime, own in zip(model.regimes, intervals(model, device), strict=True)
         }
-        self.low_us, self.high_us = self.time_us * np.array([ends[x] for x in self.regimes]).T
+        self.low_us, self.high_us = (
+            self.time_us * np.array([ends.get(x, (1, 1)) for x in self.regimes]).T
+        )
         footprint_bytes = rows.term("footprint_read_bytes") + rows.term("footprint_write_bytes")
         roofline_s = np.fmax(rows.term("t_fp_s"), footprint_bytes / device.peak_dram_bytes_per_s)
         self.roofline_us = 1e6 * roofline_s
         self.roofline_us += np.where(rows.family == "matmul", LIBRARY_LAUNCH_US, ROOFLINE_LAUNCH_US)
         self.textbook_us = 1e6 * rows.term("instruction_bound_s")
         self.counter_errors = {
-            name: np.abs(rows.term(name) / rows.counter(name) - 1)
-            for name in ("global_load_sectors", "l2_read_bytes")
+            name: np.abs(rows.term(name) - rows.counter(name)) / np.maximum(1, rows.counter(name))
+            for name in ("warp_instructions", "global_load_sectors", "l2_read_bytes")
         }
 
     def groups(self, differs: Any) -> Iterator[tuple[str, Any]]:
@@ -99,9 +112,16 @@ class _Score:
         rows = self.rows
         tables = np.array([row.table or "" for row in rows.rows], dtype=object)
         library = rows.family == "matmul"
-        groups = self._suite((tables == "") & ~library, differs, "")
+        simulated = rows.family == SIMULATED
+        lists = np.array([x.table or Path(x.parameters.get("folder", "")).name for x in rows.rows])
+        tables[simulated] = ""
+        groups = self._suite((tables == "") & ~library & ~simulated, differs, "")
         groups |= self._suite((tables == "") & library, differs, "matmul ")
         groups |= {f"table {name}": tables == name for name in sorted(set(tables) - {""})}
+        groups |= {
+            f"simulated {x}": simulated & (lists == x) for x in sorted(set(lists[simulated]))
+        }
+        groups["simulated all"] = simulated & (len(set(lists[simulated])) > 1)
         return ((name, chosen) for name, chosen in groups.items() if chosen.any())
 
     def _suite(self, members: Any, differs: Any, prefix: str) -> dict[str, Any]:
@@ -133,6 +153,9 @@ class _Score:
             "p90_error": float(np.percentile(errors(self.time_us), 90)),
             "coverage": float(covered.mean()),
             "pick_loss": _of_known(np.mean, self._pick_losses(chosen)),
+            "instruction_error": _of_known(
+                np.median, self.counter_errors["warp_instructions"][chosen]
+            ),
             "sector_error": _of_known(
                 np.median, self.counter_errors["global_load_sectors"][chosen]
             ),
@@ -144,7 +167,7 @@ class _Score:
     def _pick_losses(self, chosen: Any) -> Any:
         """For each problem, how much slower the model's first choice ran than the best measured."""
         rivals: dict[tuple[Any, ...], list[int]] = {}
-        for index in np.flatnonzero(chosen).tolist():
+        for index in np.flatnonzero(chosen & (self.rows.family != SIMULATED)).tolist():
             row = self.rows.rows[index]
             problem = row.family, row.shape, row.parameters.get("dtype"), *row.conditions.values()
             rivals.setdefault(problem, []).append(index)
@@ -170,6 +193,7 @@ class _Score:
                 "roofline_us": float(self.roofline_us[i]),
                 "textbook_us": float(self.textbook_us[i]),
                 "error": float(self.time_us[i] / self.rows.measured_us[i] - 1),
+                **({"refusal": self.rows.refusals.get(i)} if self.rows.refusals else {}),
             }
             for i, row in enumerate(self.rows.rows)
         ]

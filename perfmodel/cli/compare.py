@@ -1,19 +1,20 @@
 """`perfmodel compare`."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 from perfmodel.cli import arguments as shared
 from perfmodel.cli.arguments import Format
 from perfmodel.cli.output import is_missing, note, print_records
+from perfmodel.errors import InputError
 
 _DETAILS = ("top_rows", "limiters")
 
 
 def compare(
     workload: Annotated[
-        str, typer.Argument(help="A table; or llm-prefill, llm-decode or hpc-mix.")
+        str, typer.Argument(help="A table, a launch list; or llm-prefill, llm-decode or hpc-mix.")
     ],
     devices: Annotated[
         list[str], typer.Option("--device", help="A name or a file; repeat it for each device.")
@@ -31,10 +32,13 @@ def compare(
     """Compare devices on a workload. Launches are cold and sustained unless you say otherwise."""
     import perfmodel
     from perfmodel.families import find_model
+    from perfmodel.simulator.launches import is_launch_list
     from perfmodel.tables import parse_number
     from perfmodel.workload import DEFAULT_FAMILY
 
-    fixed = shared.parse_point(find_model(DEFAULT_FAMILY), settings)
+    fixed: dict[str, Any] = shared.split_settings(settings)
+    if not is_launch_list(workload):
+        fixed = shared.parse_point(find_model(DEFAULT_FAMILY), settings)
     price_of = {
         name: parse_number(f"the price of {name}", text, whole=False)
         for name, text in shared.split_settings(prices).items()
@@ -58,3 +62,5 @@ def compare(
             note(verdict, "verdict")
     for message in result.notes:
         note(message)
+    if is_launch_list(workload) and all(x["error"] for x in result.devices):
+        raise InputError(f"no device runs all of {workload}: {result.devices[0]['error']}")

@@ -8,6 +8,7 @@ import typer
 from perfmodel.cli import arguments as shared
 from perfmodel.cli.arguments import Format
 from perfmodel.cli.output import bar, is_missing, note, print_records, progress_bars
+from perfmodel.cli.simulate import LaunchList, listed_entries
 from perfmodel.errors import InputError, unknown
 
 if TYPE_CHECKING:
@@ -58,8 +59,9 @@ def measure(
     columns: shared.Columns = "",
     plan: Annotated[
         str | None,
-        typer.Option(help="Our launches: gemm, memory or matmul, as NAME or NAME:SEED."),
+        typer.Option(help="Our launches: gemm, memory, matmul or sparse, as NAME or NAME:SEED."),
     ] = None,
+    launches: LaunchList = None,
     out: Annotated[
         Path, typer.Option(help="Rows are added here as they are taken; a rerun resumes.")
     ] = Path("measurements.jsonl"),
@@ -76,6 +78,7 @@ def measure(
     from perfmodel.devices import find_device
     from perfmodel.families import find_model
     from perfmodel.validation.comparison import device_named
+    from perfmodel.validation.listed import measure_entries
     from perfmodel.validation.measurement import is_held_out, shape_of
     from perfmodel.validation.measuring import measure_points
 
@@ -83,15 +86,34 @@ def measure(
         model = find_model(name)
         return shape_of(model.sizes, model.plain(model.check(row)))
 
-    points = _points(family, settings, table, columns, plan)
-    if held_out:
-        points = [(x, row) for x, row in points if is_held_out(shape(x, row))]
+    described = find_device(device) if device else None
+    if family and family.lower().endswith(".json") and not launches:
+        launches, family = Path(family), None
+    if launches:
+        if table or plan or held_out:
+            raise InputError("--launches takes no --table, --plan or --held-out")
+        entries, conditions = listed_entries(launches, [*filter(None, [family]), *(settings or [])])
+        with progress_bars() as progress:
+            rows = measure_entries(entries, conditions, out, counters, described, progress)
+        listed = [
+            {
+                "name": x.settings(),
+                "time_us": x.time_us,
+                "spread": x.spread,
+                **x.counters,
+                "error": x.error,
+            }
+            for x in rows
+        ]
+        print_records(listed, style, percent=["spread"])
+    else:
+        points = _points(family, settings, table, columns, plan)
+        points = [(x, row) for x, row in points if not held_out or is_held_out(shape(x, row))]
         if not points:
             raise InputError("none of these shapes is held out")
-    described = find_device(device) if device else None
-    with progress_bars() as progress:
-        rows = measure_points(points, out, counters, described, progress)
-    print_measurements(rows, described or device_named(rows[0].gpu), counters, style)
+        with progress_bars() as progress:
+            rows = measure_points(points, out, counters, described, progress)
+        print_measurements(rows, described or device_named(rows[0].gpu), counters, style)
     note(f"the rows are in {out}")
     if failed := sum(bool(row.error) for row in rows):
         raise InputError(f"{failed} of {len(rows)} launches failed; the column `error` says why")
@@ -124,7 +146,7 @@ def _points(
         points = {row: (x.family, x.point(i)) for x in batches for i, row in enumerate(x.rows)}
         return [points[row] for row in sorted(points)]
     if not family:
-        raise InputError("name a family, a --table or a --plan to measure")
+        raise InputError("name a family, a --table, a --plan or --launches to measure")
     return [(family, point) for point in shared.parse_combinations(find_model(family), settings)]
 
 

@@ -58,13 +58,16 @@ def validate(
     all_shapes: Annotated[
         bool, typer.Option("--all-shapes", help="Score every shape: for data that no fit has seen.")
     ] = False,
+    from_source: Annotated[
+        bool, typer.Option("--from-source", help="Simulate a sample of our families' launches.")
+    ] = False,
     families: Families = None,
     style: shared.OutputFormat = Format.table,
 ) -> None:
     """Score the model on held-out measurements, beside the roofline and the textbook bound."""
     import perfmodel
 
-    result = perfmodel.validate(files or None, device, families or (), all_shapes)
+    result = perfmodel.validate(files or None, device, families or (), all_shapes, from_source)
     if rows:
         return print_records(result.launches, style, percent=["error"])
     print_records(result.summary, style, percent=list(result.summary[0])[3:])

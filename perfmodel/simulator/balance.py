@@ -3,17 +3,67 @@
 import heapq
 import itertools
 import math
+from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-SCHEDULED_WAVES = 6  # earlier ones are taken to spread evenly
+from perfmodel.simulator.limits import Occupancy
+from perfmodel.simulator.machine import Subject
+from perfmodel.simulator.sampling import Sample
+
+SCHEDULED_WAVES, SCHEDULED_BLOCKS = 6, 20_000  # at least; earlier ones are taken to spread evenly
 EQUAL_WITHIN = 0.02
+
+
+@dataclass(frozen=True)
+class Spread:
+    """The names are those of Demand."""
+
+    imbalance: float
+    memory_imbalance: float
+    waves: float
+    active_blocks: float
+    chain: Mapping[str, float]  # the fields of engine.BLOCK_RESULT, for each of those waves
+
+
+def spread_of(subject: Subject, occupancy: Occupancy, sample: Sample) -> Spread:
+    total, sms = subject.launch.blocks, subject.device.sm_count
+    blocks, results = sample.joined()
+    weights = sample.weights()[sample.strata.of(blocks)]
+    mean = {x: float(weights @ results[x] / total) for x in results.dtype.names}
+    # Warps that end early make room for further blocks.
+    places = math.ceil(subject.launch.threads / 32) * mean["cycles"] / mean["warp_cycles"]
+    resident = min(occupancy.most_blocks, int(1 + (occupancy.resident_blocks - 1) * places + 1e-9))
+    last = last_blocks(total, sms * resident)
+    like = results[nearest_sampled(last, sample.strata.of(last), blocks, sample.strata.of(blocks))]
+
+    def busiest(name: str) -> float:
+        work = end_by_sharing(like[name], sms, resident) + last[0] * mean[name] / sms
+        return max(work, results[name].max())
+
+    # The launch lasts as long as its longest block and, before that, some mean ones.
+    longest = results[np.argmax(results["cycles"])]
+    cycles = end_by_waiting(like["cycles"], sms * resident) + last[0] * mean["cycles"] / (
+        sms * resident
+    )
+    others = max(0, cycles - longest["cycles"]) / mean["cycles"]
+    chain = {x: float(longest[x] + others * own) / (1 + others) for x, own in mean.items()}
+    work = busiest("instructions")
+    return Spread(
+        imbalance=max(1, work * sms / (total * mean["instructions"])),
+        memory_imbalance=max(1, busiest("accesses") * sms / max(1, total * mean["accesses"])),
+        waves=1 + others,
+        active_blocks=float(np.clip(work / chain["instructions"] / (1 + others), 1, resident)),
+        chain=chain,
+    )
 
 
 def last_blocks(blocks: int, slots: int) -> Any:
     """The numbers of those whose order decides when the launch ends: whole waves, and the rest."""
-    return np.arange(max(0, math.ceil(blocks / slots) - SCHEDULED_WAVES) * slots, blocks)
+    waves = max(SCHEDULED_WAVES, SCHEDULED_BLOCKS // slots)
+    return np.arange(max(0, math.ceil(blocks / slots) - waves) * slots, blocks)
 
 
 def nearest_sampled(wanted: Any, wanted_strata: Any, sampled: Any, sampled_strata: Any) -> Any:

@@ -212,7 +212,8 @@ def _in_single_precision(profile: Profile, chosen: Any) -> Iterator[Cure]:
 def _unwaited(profile: Profile, chosen: Any) -> Profile:
     stalls = profile.counts["far_stalls"]
     kept = 1 - stalls[chosen].sum() / max(stalls.sum(), 1e-9)
-    return replace(profile, chain={**profile.chain, "far_waits": kept * profile.chain["far_waits"]})
+    chain = {**profile.spread.chain, "far_waits": kept * profile.spread.chain["far_waits"]}
+    return replace(profile, spread=replace(profile.spread, chain=chain))
 
 
 def _without_waits(profile: Profile, chosen: Any) -> Iterator[Cure]:

@@ -28,13 +28,14 @@ COUNTERS = [
 ]
 SCHEDULERS, MOST_LINES = 4, 4096
 FILL_WAVEFRONTS = 0.45  # counted for each further line that a scattered request misses
-_DIRECT = """blocks threads_per_block registers shared_bytes cooperative imbalance waves active_warps
+_DIRECT = """blocks threads_per_block registers shared_bytes cooperative imbalance memory_imbalance waves active_blocks
+active_warps
 warp_instructions fp32_instructions fp64_instructions fp16_instructions integer_instructions
 special_instructions tensor_fp16_fmas tensor_tf32_fmas global_load_requests global_load_sectors
 global_store_requests global_store_sectors shared_requests l1_wavefronts footprint_read_bytes
-footprint_shared_bytes footprint_write_bytes l2_read_bytes l1_fills l2_partial_sectors
+footprint_shared_bytes footprint_write_bytes l2_read_bytes l2_partial_sectors
 final_write_share atomic_sectors slice_atomics same_address_atomics chain_shared_waits chain_shuffles chain_l1_waits
-chain_l2_waits chain_fresh_waits chain_reread_waits chain_block_waits chain_busy_share
+chain_l2_waits  chain_block_waits chain_busy_share
 lines_per_wait chain_barriers chain_grid_barriers""".split()  # noqa: SIM905
 # The counts that become part of the Demand only together with constants of the device.
 _FURTHER = {
@@ -44,12 +45,12 @@ _FURTHER = {
     "serial_passes": "distinct addresses of constant loads, and distinct values of matches",
     "constant_misses": "lines that the constant cache lacks",
     "jumps": "returns and indirect branches",
+    "read_lines": "read requests to L2",
     "scattered_lines": "of the lines from L2, those of which a request wants one sector",
     "in_step_bytes": "reads from L2 of lines that other SMs read too",
-    "global_write_bytes": "bytes of global memory from the SMs to L2",
-    "global_write_lines": "and their requests",
-    "local_write_bytes": "the same for local memory",
-    "local_write_lines": "and their requests",
+    "write_bytes": "bytes from the SMs to L2",
+    "write_lines": "and their requests",
+    "overwritten_share": "of those, the ones that replace what L2 still holds of an earlier write",
     "reread_bytes": "bytes read again after L2 has lost them",
     "rewritten_bytes": "and written again",
     "filled_bytes": "read from DRAM to complete a write",
@@ -59,6 +60,10 @@ _FURTHER = {
     "scattered_write_bytes": "their bytes",
     "chain_instructions": "a warp's instructions",
     "chain_own_cycles": "their stall counts, and the latencies of arithmetic",
+    "chain_own_fresh_waits": "its waits for lines that its SM is the first to read",
+    "chain_own_reread_waits": "and for those that it fetches again",
+    "chain_all_fresh_waits": "the first of these, if it also waits for other SMs' fetches",
+    "chain_all_reread_waits": "and the second",
     "chain_branches": "its taken branches",
     "chain_serial_passes": "the further passes that it waits for",
 }
@@ -93,23 +98,40 @@ def model() -> Model:
     )
     writes_s = c.scattered_writes / gpu.dram_scattered_writes_per_s
     writes_s = Max(0, writes_s - c.scattered_write_bytes / gpu.dram_write_bytes_per_s)
+    slower = 1 + (gpu.overwrite_ratio - 1) * c.overwritten_share
+    apart = 1 - gpu.joined_wait_share
     cold = 1 - family.warm * family.l2_keeps(c.room_bytes)
     footprint_bytes = c.footprint_read_bytes + c.footprint_write_bytes
+    fmas = c.tensor_fp16_fmas / Max(1, gpu.peak_fp16_fmas_per_cycle)
+    fmas = Max(
+        fmas,
+        WARP * c.fp32_instructions / gpu.fp32_lanes,
+        WARP * c.fp64_instructions / gpu.fp64_lanes,
+    )
+    family.term(
+        "t_fp_s", fmas / (gpu.sm_count * gpu.clock_hz), "the roofline's time for arithmetic"
+    )
     family.launch(
         Demand(
             **direct,
             prologue_cycles=gpu.cold_start_cycles,
             scheduler_cycles=issue + gpu.branch_issue_cycles * c.taken_branches,
             serial_cycles=serial + gpu.constant_miss_cycles * c.constant_misses,
-            l2_read_lines=c.l1_fills - c.scattered_lines * (1 - 1 / gpu.scattered_line_ratio),
+            l1_fills=gpu.line_fill_passes * c.read_lines,
+            dram_wait_ratio=gpu.loaded_dram_wait_ratio,
+            l2_read_lines=c.read_lines - c.scattered_lines * (1 - 1 / gpu.scattered_line_ratio),
             l2_multicast_bytes=gpu.in_step_share * c.in_step_bytes,
-            l2_write_bytes=c.global_write_bytes + gpu.local_write_ratio * c.local_write_bytes,
-            l2_write_lines=c.global_write_lines + gpu.local_write_ratio * c.local_write_lines,
+            l2_write_bytes=slower * c.write_bytes,
+            l2_write_lines=slower * c.write_lines,
             l2_rival_bytes=c.room_bytes - footprint_bytes,
             dram_reread_bytes=c.reread_bytes + cold * c.filled_bytes,
             dram_rewrite_bytes=c.rewritten_bytes,
             dram_row_s=reads_s + writes_s,
             chain_cycles=chain,
+            chain_fresh_waits=c.chain_own_fresh_waits * apart
+            + c.chain_all_fresh_waits * (1 - apart),
+            chain_reread_waits=c.chain_own_reread_waits * apart
+            + c.chain_all_reread_waits * (1 - apart),
         )
     )
     return find_model(family)
@@ -187,7 +209,8 @@ def _instructions(profile: Profile) -> dict[str, Any]:
         "registers": profile.registers,
         "shared_bytes": profile.shared_bytes,
         "cooperative": profile.cooperative,
-        "imbalance": profile.imbalance,
+        "imbalance": profile.spread.imbalance,
+        "memory_imbalance": profile.spread.memory_imbalance,
         "warp_instructions": _total(executions),
         "register_conflicts": executions @ conflicts,
         "taken_branches": _total(counts["taken_branches"]),
@@ -227,6 +250,7 @@ def _traffic(profile: Profile) -> dict[str, Any]:
     # The last writes overlap only the instructions among which they lie.
     final = profile.is_final & ~local
     exposed = 1 - _total(profile.executions, profile.is_final) / _total(profile.executions)
+    whole_bytes = written_bytes - SECTOR_BYTES * counts["partial_sectors"] * ~local
     coalesced = counts["read_sectors"] >= 2 * counts["read_lines"]
     return {
         "footprint_read_bytes": _total(traffic.first_read_bytes),
@@ -240,13 +264,14 @@ def _traffic(profile: Profile) -> dict[str, Any]:
         "scattered_writes": _total(writes),
         "scattered_write_bytes": _total(evicted_bytes * _ratio(writes, traffic.rows_written)),
         "l2_read_bytes": _total(read_bytes),
-        "l1_fills": _total(counts["read_lines"]),
+        "read_lines": _total(counts["read_lines"]),
         "scattered_lines": _total(counts["read_lines"], ~coalesced),
         "in_step_bytes": _total(np.maximum(0, read_bytes - fetched_bytes), coalesced & ~local),
-        "global_write_bytes": _total(written_bytes, ~local),
-        "global_write_lines": _total(counts["written_lines"], ~local),
-        "local_write_bytes": _total(written_bytes, local),
-        "local_write_lines": _total(counts["written_lines"], local),
+        "write_bytes": _total(written_bytes),
+        "write_lines": _total(counts["written_lines"]),
+        "overwritten_share": _ratio(
+            _total(np.maximum(0, whole_bytes - evicted_bytes)), _total(written_bytes)
+        ),
         "final_write_share": exposed * _ratio(_total(written_bytes, final), _total(written_bytes)),
         "l2_partial_sectors": _total(counts["partial_sectors"]),
         # An answer takes half as long again.
@@ -258,13 +283,13 @@ def _traffic(profile: Profile) -> dict[str, Any]:
     }
 
 
-def _share_of_waits(profile: Profile, fetched_bytes: Any) -> float:
-    """Of the waits beyond L1, those that include a request for these bytes.
+def _share_of_waits(profile: Profile, fetches: Any) -> float:
+    """Of the waits beyond L1, those that include one of these requests.
 
     The loads of a basic block are awaited together, and one slow line makes the wait slow.
     """
     counts, missing = profile.counts, profile.counts["missing_requests"]
-    share = np.minimum(1, _ratio(fetched_bytes, SECTOR_BYTES * counts["read_sectors"]))
+    share = np.minimum(1, _ratio(fetches, counts["read_lines"]))
     slow = missing * (1 - (1 - share) ** np.maximum(1, _ratio(counts["read_lines"], missing)))
     waits, slow, missing = (
         np.bincount(profile.basic_blocks, x) for x in (counts["far_stalls"], slow, missing)
@@ -274,8 +299,9 @@ def _share_of_waits(profile: Profile, fetched_bytes: Any) -> float:
 
 
 def _chain(profile: Profile) -> dict[str, Any]:
-    counts, traffic, chain = profile.counts, profile.traffic, profile.chain
-    blocks = profile.imbalance * profile.blocks / profile.sm_count / profile.waves
+    counts, traffic, chain = profile.counts, profile.traffic, profile.spread.chain
+    blocks = profile.spread.active_blocks
+    joined = 1 + _ratio(traffic.joined_fetches, traffic.first_fetches + traffic.refetches)
     warps = chain["warp_cycles"] / chain["cycles"]  # of a block, that have not ended
     waits = max(0, chain["far_waits"] - chain["grid_barriers"])  # their cost includes a fence
     # Warps start together and leave a barrier together, so their next wait is a joint one.
@@ -283,8 +309,9 @@ def _chain(profile: Profile) -> dict[str, Any]:
     joint_warps = 1 + (warps - 1) * _ratio(min(waits, chain["barriers"]), waits)
     lines = max(1, _ratio(_total(counts["read_lines"]), _total(counts["far_stalls"])))
     return {
-        "waves": profile.waves,
+        "waves": profile.spread.waves,
         "active_warps": blocks * warps,
+        "active_blocks": blocks,
         "chain_instructions": chain["instructions"] / math.ceil(profile.threads / WARP),
         "chain_own_cycles": chain["own_cycles"],
         "chain_branches": chain["branches"],
@@ -293,8 +320,10 @@ def _chain(profile: Profile) -> dict[str, Any]:
         "chain_shuffles": chain["shuffles"],
         "chain_l1_waits": chain["l1_waits"],
         "chain_l2_waits": waits,
-        "chain_fresh_waits": waits * _share_of_waits(profile, traffic.first_read_bytes),
-        "chain_reread_waits": waits * _share_of_waits(profile, traffic.reread_bytes),
+        "chain_own_fresh_waits": waits * _share_of_waits(profile, traffic.first_fetches),
+        "chain_own_reread_waits": waits * _share_of_waits(profile, traffic.refetches),
+        "chain_all_fresh_waits": waits * _share_of_waits(profile, traffic.first_fetches * joined),
+        "chain_all_reread_waits": waits * _share_of_waits(profile, traffic.refetches * joined),
         "chain_block_waits": joint,
         "chain_busy_share": 1 / max(1, blocks * warps / SCHEDULERS),
         "lines_per_wait": min(MOST_LINES, lines * joint_warps),

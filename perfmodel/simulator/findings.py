@@ -1,7 +1,9 @@
 """What a simulation has to tell its user: why it stopped, what looked wrong, what it assumed."""
 
 import os
+import re
 from collections.abc import Sequence
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -35,11 +37,21 @@ def places_of(subject: Subject) -> list[Place]:
 
     places = []
     for at, site in enumerate(sites):
-        lines = site.instruction.lines
+        lines = [(_unescaped(file), line) for file, line in site.instruction.lines]
         file, line = next((x for x in lines if is_own(x[0])), lines[-1] if lines else ("", 0))
         start = subject.program.blocks[site.block].sites.start if not site.accesses else at
         places.append((Path(file).name, line) if file else ("", INSTRUCTION_BYTES * start))
     return places
+
+
+@cache
+def _unescaped(path: str) -> str:
+    """The compiler writes bytes beyond ASCII in octal, and takes their backslashes for slashes."""
+
+    def decoded(match: re.Match[str]) -> str:
+        return bytes(int(x, 8) for x in re.findall(r"\d+", match[0])).decode(errors="replace")
+
+    return re.sub(r"[/\\]3[0-6][0-7]([/\\]2[0-7]{2}){1,3}", decoded, path)
 
 
 def place_text(place: Place) -> str:
@@ -73,6 +85,7 @@ def of_stopping(machine: Machine, outcome: Outcome) -> str:
     problem = {
         "running": f"the work limit of {WORK_LIMIT:,} operations was reached: the loop is endless, "
         "or too long to simulate",
+        "endless": "an endless loop: a warp has passed the work limit of 10^14 instructions",
         "deadlock": "a barrier can never be met: threads wait there for others that do not come",
         "polling": "an endless loop: it waits for a value that no running thread writes",
         "refused": refusal,

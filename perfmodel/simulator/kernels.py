@@ -31,7 +31,7 @@ template <int I, class T> __global__ void perfmodel_variable(T*) {}
 template <int I, class T> void* perfmodel_probe(T&) { return (void*)perfmodel_variable<I, T>; }
 """
 _SPELLING = re.compile(r"[\w\s:<>,()*+\-/.&\[\]'%|]*")
-_DECLARED = re.compile(r"__global__\b[^;{]*?(?<!\w)(?!__|void\b)(\w+)\s*\(")
+_DECLARED = re.compile(r"__global__\b[^;{]*?(\w+)\s*\((?:[^()]|\([^()]*\))*\)\s*[{;]")
 _PTX_TYPES = {"f32": "float", "f64": "double"}
 
 
@@ -134,8 +134,12 @@ class Compiler:
         plain = self._build(launch, {})  # raises the errors of the source itself
         try:
             return self._probed(launch, own)
-        except InputError as error:
-            return _by_name(plain, launch, str(error) if "<" in launch.kernel else "")
+        except InputError:
+            # A template that the source has, but which fails with these arguments.
+            template = re.sub(r".*::", "", launch.kernel.partition("<")[0]).strip()
+            if "<" in launch.kernel and template in _declared(launch.source):
+                raise
+            return _by_name(plain, launch)
 
     def _probed(self, launch: Launch, wanted: Mapping[str, bool]) -> Kernel:
         cubin, names = self._build(launch, wanted), list(wanted)
@@ -211,7 +215,7 @@ def _own_kernels(cubin: Cubin) -> list[str]:
 
 
 def _by_name(
-    cubin: Cubin, launch: Launch, message: str = "", variable_types: Mapping[str, str] | None = None
+    cubin: Cubin, launch: Launch, variable_types: Mapping[str, str] | None = None
 ) -> Kernel:
     """By its mangled name, or its demangled one with or without namespaces and signature."""
 
@@ -228,7 +232,7 @@ def _by_name(
             x for x in found if len(cubin.interface(x).parameters) == len(launch.args)
         ] or found
     if len(found) != 1:
-        raise _not_found(launch, found or kernels, bool(found), message)
+        raise _not_found(launch, found or kernels, bool(found))
     interface, (name, types) = cubin.interface(found[0]), _split_signature(found[0])
     if types is None or len(types) != len(interface.parameters):
         types = _ptx_types(launch.source, found[0]) or [""] * len(interface.parameters)
@@ -247,11 +251,18 @@ def _ptx_types(source: Path, symbol: str) -> list[str]:
     return [_PTX_TYPES.get(kind, "int" if kind in ("u32", "s32") else "") for kind in kinds]
 
 
-def _not_found(launch: Launch, symbols: Sequence[str], several: bool, message: str) -> InputError:
+def _declared(source: Path) -> list[str]:
+    """The names after __global__, in it or its own headers: templates too, which a cubin lacks."""
+    headers = [x for x in toolchain.source_files(source) if x.parent != toolchain.KERNELS][1:]
+    text = "".join(map(read_text, [source, *headers]))
+    return _DECLARED.findall(re.sub(r"//.*", "", text))
+
+
+def _not_found(launch: Launch, symbols: Sequence[str], several: bool) -> InputError:
     names = [demangled(symbol) for symbol in symbols]
     if not several and launch.source.suffix.lower() != ".cubin":
         compiled = {re.split(r"[<(]", name)[0].rpartition(":")[2] for name in names}
-        declared = _DECLARED.findall(re.sub(r"//.*", "", read_text(launch.source)))
+        declared = _declared(launch.source)
         names += [f"{name}<...>" for name in dict.fromkeys(declared) if name not in compiled]
     if not names:
         return InputError(f"{launch.source} has no kernel")
@@ -260,4 +271,4 @@ def _not_found(launch: Launch, symbols: Sequence[str], several: bool, message: s
     else:
         problem = f"{launch.source} has {'more than one' if several else 'no'} kernel"
         problem += f" {launch.kernel!r}; it has"
-    return InputError("\n  ".join([f"{problem}:", *sorted(names)]) + f"\n{message}" * bool(message))
+    return InputError("\n  ".join([f"{problem}:", *sorted(names)]))

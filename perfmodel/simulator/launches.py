@@ -21,7 +21,7 @@ FORMAT_VERSION = 1
 MOST_LAUNCHES = 100_000
 REQUIRED = ("source", "grid", "block")
 OPTIONAL = ["name", "kernel", "args", "shared_bytes", "cooperative", "defines", "includes"]
-OPTIONAL += ["constants", "parameters", "count", "comment"]
+OPTIONAL += ["constants", "parameters", "count", "fit", "comment"]
 _NAME = re.compile(r"[A-Za-z_]\w*")
 
 
@@ -114,6 +114,10 @@ class Entry:
             parameters=values,
             folder=self.folder,
         )
+
+
+def is_launch_list(source: Any) -> bool:
+    return isinstance(source, str | os.PathLike) and os.fspath(source).lower().endswith(".json")
 
 
 def read_launches(path: str | os.PathLike[str]) -> list[Entry]:

@@ -117,7 +117,12 @@ class Machine:
             l2_all_bytes=device.l2_keeps_all_bytes,
             l2_none_bytes=device.l2_keeps_none_bytes,
             l2_shared_ratio=device.l2_shared_ratio,
+            l2_dirty_share=max(0.01, device.l2_dirty_share),
             constant_miss_cycles=device.constant_miss_cycles,
+            has_waits=any(
+                x.instruction.opcode in ("YIELD", "NANOSLEEP", "SYNCS") for x in program.sites
+            )
+            or bool(self.slices.steering),
             has_spins=any(x.accesses and x.accesses[1] == "spin" for x in program.sites),
         )
         self._library = engine.library()

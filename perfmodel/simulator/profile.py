@@ -1,6 +1,5 @@
 """Simulating a launch: from its source to what each instruction does in the whole of it."""
 
-import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
@@ -10,15 +9,16 @@ from numpy.lib.recfunctions import structured_to_unstructured, unstructured_to_s
 
 from perfmodel.devices.device import Device
 from perfmodel.errors import InputError
-from perfmodel.simulator import balance, engine, findings
+from perfmodel.simulator import engine, findings
 from perfmodel.simulator.arguments import Arguments
+from perfmodel.simulator.balance import Spread, spread_of
 from perfmodel.simulator.image import Image, static_shared_bytes
 from perfmodel.simulator.kernels import Compiler
 from perfmodel.simulator.launches import Launch
 from perfmodel.simulator.limits import Occupancy, occupancy_of
 from perfmodel.simulator.machine import Machine, NeedsValues, NeverSlow, Subject
 from perfmodel.simulator.program import Program, program_of
-from perfmodel.simulator.sampling import Sample, Sampler, Stopped, Strata
+from perfmodel.simulator.sampling import Restratify, Sample, Sampler, Stopped, Strata
 from perfmodel.simulator.traffic import Scout, Traffic
 
 PIPES = ("fp32", "fp64", "fp16", "integer", "multiplier", "special", "shuffle")
@@ -39,7 +39,7 @@ DECIDING_FIELDS = [
     *("max_blocks_per_sm", "registers_per_sm", "max_registers_per_thread", "shared_bytes_per_sm"),
     *("max_shared_bytes_per_block", "reserved_shared_bytes_per_block", "memory_bytes", "l1_bytes"),
     *("l1_keeps_all_bytes", "l1_keeps_none_bytes", "l1_conflict_free_share", "l2_bytes"),
-    *("l2_keeps_all_bytes", "l2_keeps_none_bytes", "l2_shared_ratio"),
+    *("l2_keeps_all_bytes", "l2_keeps_none_bytes", "l2_shared_ratio", "l2_dirty_share"),
 ]
 
 
@@ -52,6 +52,7 @@ class Profile:
     threads: int
     registers: int
     shared_bytes: int
+    buffer_bytes: int
     cooperative: bool
     occupancy: Occupancy
     places: list[tuple[str, int]]  # file and line
@@ -64,10 +65,8 @@ class Profile:
     work: Mapping[str, Any]  # by pipe, of one execution
     counts: Any  # engine.COUNTS
     traffic: Traffic
-    chain: Mapping[str, float]  # the fields of engine.BLOCK_RESULT, for the mean block
-    far_cycles: float  # that the engine allowed for a wait beyond L1
-    imbalance: float
-    waves: float
+    spread: Spread
+
     contention: tuple[float, float]  # see Machine.most_contention
     is_final: Any  # no global load can follow it
     sampled_blocks: int
@@ -106,6 +105,8 @@ def profile_of(launch: Launch, device: Device, compiler: Compiler | None = None)
             return _profile(machine, Sampler(machine, strata).sample(), occupancy, notes)
         except NeedsValues as need:
             storing |= need.sites
+        except Restratify as step:
+            strata = Strata(launch.grid, (*strata.cuts, step.cut))
         except NeverSlow:
             subject = replace(subject, program=subject.program.without_slow_paths)
             storing = frozenset()
@@ -140,22 +141,12 @@ def _profile(machine: Machine, sample: Sample, occupancy: Occupancy, notes: list
     counts = unstructured_to_structured(counts, engine.COUNTS)
     basic_blocks = np.array([site.block for site in sites])
     executions, lanes = np.tensordot(weights, machine.block_runs, 1)[basic_blocks].T
-    chain = {x: float(block_weights @ results[x] / launch.blocks) for x in results.dtype.names}
+
     contention = machine.most_contention(len(blocks))
 
-    # Warps that end early make room for further blocks.
-    warps = math.ceil(launch.threads / 32)
-    resident = 1 + (occupancy.resident_blocks - 1) * warps * chain["cycles"] / chain["warp_cycles"]
-    resident = min(occupancy.most_blocks, int(resident + 1e-9))
-    sms, slots = device.sm_count, device.sm_count * resident
-    last = balance.last_blocks(launch.blocks, slots)
-    like = results[
-        balance.nearest_sampled(last, sample.strata.of(last), blocks, sample.strata.of(blocks))
-    ]
-    work = balance.end_by_sharing(like["instructions"], sms, resident)
-    work += last[0] * chain["instructions"] / sms
-    cycles = balance.end_by_waiting(like["cycles"], slots) + last[0] * chain["cycles"] / slots
+    spread = spread_of(subject, occupancy, sample)
 
+    sms = device.sm_count
     sm_cycles = max(executions.sum() / device.schedulers_per_sm, counts["tag_passes"].sum()) / sms
     traffic = Scout(machine, counts, sample.has_gaps, sm_cycles / device.clock_hz).traffic()
     places = findings.places_of(subject)
@@ -165,6 +156,7 @@ def _profile(machine: Machine, sample: Sample, occupancy: Occupancy, notes: list
         threads=launch.threads,
         registers=subject.program.registers,
         shared_bytes=subject.shared_bytes,
+        buffer_bytes=sum(buffer.size_bytes for buffer in subject.image.buffers),
         cooperative=launch.cooperative,
         occupancy=occupancy,
         places=places,
@@ -177,10 +169,7 @@ def _profile(machine: Machine, sample: Sample, occupancy: Occupancy, notes: list
         work={pipe: np.array([site.work.get(pipe, 0) for site in sites]) for pipe in WORK},
         counts=counts,
         traffic=traffic,
-        chain=chain,
-        far_cycles=subject.far_cycles,
-        imbalance=max(1, work * sms / (launch.blocks * chain["instructions"])),
-        waves=max(1, cycles / chain["cycles"]),
+        spread=spread,
         contention=contention,
         is_final=~np.isin(basic_blocks, _before_a_load(subject.program)),
         sampled_blocks=len(blocks),

@@ -20,7 +20,8 @@ STEERED_GRID_WORK = 80_000_000  # the same, where atomics decide what blocks do
 # that goes with it is not spent.
 EFFORTS = ((-1, 8_000_000), (0.002, 30_000_000), (0.005, 120_000_000), (0.015, 400_000_000))
 EDGE_WORK = 500_000_000
-MOST_RUNS = 200
+STEP_WORK = 200_000_000  # after which a step in the blocks' work is no longer looked for
+MOST_RUNS, MOST_CUTS = 200, 3
 MOST_LISTED_BLOCKS = 500_000
 GOLDEN = (math.sqrt(5) - 1) / 2  # its multiples fill an interval evenly, and never alias
 
@@ -32,30 +33,33 @@ class Stopped(Exception):
         self.outcome = outcome
 
 
-class Strata:
-    """Along each axis a block is the first, the last or in between."""
+class Restratify(Exception):
+    """From this block on, a one-dimensional grid's blocks do more work or less."""
 
-    def __init__(self, grid: tuple[int, ...]) -> None:
-        self._grid = grid
-        axes = [[1, size - 2, 1] if size > 2 else [1] * size for size in grid]
-        self._shape = [len(axis) for axis in axes]
-        self.sizes = np.einsum("i,j,k->ijk", *(np.array(x, np.float64) for x in axes)).ravel()
+    def __init__(self, cut: int) -> None:
+        self.cut = cut
+
+
+class Strata:
+    """Along each axis a block is the first, the last or in between. `cuts` part x further."""
+
+    def __init__(self, grid: tuple[int, ...], cuts: tuple[int, ...] = ()) -> None:
+        self.grid, self.cuts = grid, cuts
+        self._starts = [
+            np.unique([0, 1, size - 1, size, *cuts * (not axis)]) for axis, size in enumerate(grid)
+        ]
+        self._shape = [len(starts) - 1 for starts in self._starts]
+        self.sizes = np.einsum("i,j,k->ijk", *(np.diff(x) * 1.0 for x in self._starts)).ravel()
 
     def of(self, blocks: Any) -> Any:
-        places = np.unravel_index(blocks, self._grid, order="F")
-        kinds = [
-            np.minimum(place, 1) + (place == size - 1) * (size > 2)
-            for place, size in zip(places, self._grid, strict=True)
-        ]
-        return np.ravel_multi_index(kinds, self._shape)
+        places = np.unravel_index(blocks, self.grid, order="F")
+        pairs = zip(self._starts, places, strict=True)
+        return np.ravel_multi_index([np.searchsorted(*x, "right") - 1 for x in pairs], self._shape)
 
     def example(self, stratum: int) -> int:
-        kinds = np.unravel_index(stratum, self._shape)
-        places = [
-            (0, max(1, int(GOLDEN * (size - 1))), size - 1)[kind]
-            for kind, size in zip(kinds, self._grid, strict=True)
-        ]
-        return int(np.ravel_multi_index(places, self._grid, order="F"))
+        pairs = zip(self._starts, np.unravel_index(stratum, self._shape), strict=True)
+        places = [x[kind] + int(GOLDEN * (x[kind + 1] - x[kind])) for x, kind in pairs]
+        return int(np.ravel_multi_index(places, self.grid, order="F"))
 
 
 @dataclass
@@ -145,7 +149,7 @@ class Sampler:
         if not len(blocks):
             raise Stopped(outcome)
         if len(blocks) < self._blocks:
-            lengths = self._machine.slices.basic_blocks[:, -2]
+            lengths = [len(x.sites) for x in self._machine.subject.program.blocks]
             counted = self._machine.block_runs[..., 0].sum(axis=0) @ lengths
             self._sample.unfinished_instructions = counted - results["instructions"].sum()
             self._sample.notes.append(
@@ -193,19 +197,59 @@ class Sampler:
             self._restart()  # the pilot's L1 was cold throughout
         takes_whole_sms = cohorts * self._cohort >= self._turns
         most_runs = min(self._sms, self._blocks) if takes_whole_sms else MOST_RUNS
-        for run in range(len(self._sample.blocks), most_runs):
-            if self._sample.blocks and not self._wants_more(self._machine.work - start_work, work):
+        if not self._sample.blocks:
+            work = self._run(self._blocks_of(0, cohorts))
+        self._sample_missing_strata(block_work)
+        self._find_a_step()
+        for run in range(1, most_runs):
+            if not self._wants_more(self._machine.work - start_work, work, run):
                 break
-            work = self._run(self._blocks_of(run, cohorts))
             if work < max(RUN_WORK, self._machine.work / 30):  # few runs, since each has a cost
                 cohorts += 1 + cohorts // 4
+            work = self._run(self._blocks_of(run, cohorts))
+            if run in (1, 4):
+                self._find_a_step()
+
+    def _sample_missing_strata(self, block_work: float) -> None:
         missing = np.flatnonzero(self._sample.weights() == 0)
         missing = missing[np.argsort(-self._strata.sizes[missing], kind="stable")]
         missing = missing[: max(0, int((EDGE_WORK - self._machine.work) / block_work))]
         for first in range(0, len(missing), self._cohort):
             self._run(np.array([self._strata.example(x) for x in missing[first:][: self._cohort]]))
 
-    def _wants_more(self, spent_work: int, run_work: int) -> bool:
-        # One run cannot show how blocks differ across the grid.
-        error = self._sample.standard_error() if len(self._sample.blocks) > 1 else EFFORTS[2][0] * 2
+    def _find_a_step(self) -> None:
+        """Work that does not divide evenly leaves the later blocks with less, or with none."""
+        if self._strata.grid[0] < self._blocks or len(self._strata.cuts) == MOST_CUTS:
+            return
+        blocks, results = self._sample.joined()
+        order = np.argsort(blocks)
+        blocks, work = blocks[order], results["instructions"][order]
+        jumps = np.abs(np.diff(work))
+        open_ = (np.diff(blocks) > 1) | (np.diff(self._strata.of(blocks)) == 0)
+        open_ &= ~np.isin(blocks[1:], self._strata.cuts)
+        if not (jumps * open_).any():
+            return
+        at = int(np.argmax(jumps * open_))
+        (low, high), (before, after) = blocks[at : at + 2].tolist(), work[at : at + 2]
+        if jumps[at] < max(0.02 * max(before, after), 0.8 * jumps[open_].sum()):
+            return
+        probe = high - 1 if high == self._blocks - 1 else low + 1 if low == 0 else (low + high) // 2
+        for _ in range(64):  # an end of the grid often differs alone, so its neighbour is first
+            if high - low == 1 or self._machine.work > STEP_WORK:
+                break
+            self._run(np.array([probe]))
+            found = self._sample.results[-1]["instructions"][0]
+            if min(abs(found - before), abs(found - after)) > jumps[at] / 10 and high - low > 4:
+                return  # a slope
+            low, high = (probe, high) if abs(found - before) < abs(found - after) else (low, probe)
+            probe = (low + high) // 2
+        if high - low == 1 and high not in (1, self._blocks - 1, *self._strata.cuts):
+            raise Restratify(high)
+
+    def _wants_more(self, spent_work: int, run_work: int, runs: int) -> bool:
+        # A run or two cannot show how blocks differ across the grid, only whether they do.
+        work = self._sample.joined()[1]["instructions"]
+        error = self._sample.standard_error()
+        if runs <= 2:
+            error = max(error, np.ptp(work) / work.max() / 20, 0.004 * (runs == 1))
         return any(error > least and spent_work + run_work <= most for least, most in EFFORTS)

@@ -4,7 +4,6 @@ import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from pathlib import Path
 from typing import Any
 
 from perfmodel.devices import DeviceLike, find_device
@@ -16,7 +15,7 @@ from perfmodel.prediction import RESULTS, Points, Prediction, prediction_at
 from perfmodel.simulator import demands, engine
 from perfmodel.simulator.causes import lines_of
 from perfmodel.simulator.kernels import Compiler
-from perfmodel.simulator.launches import Entry, read_launches
+from perfmodel.simulator.launches import Entry, is_launch_list, read_launches
 from perfmodel.simulator.profile import Profile, profile_of
 
 
@@ -28,6 +27,7 @@ class Simulation(Prediction):
     occupancy_limiter: str
     l1_hit_rate: float | None = field(repr=False)  # of the sectors that loads ask for
     l2_hit_rate: float | None = field(repr=False)  # of the bytes read from it
+    buffer_bytes: int = field(repr=False)
     warnings: tuple[str, ...] = ()  # what looks wrong in the kernel or its launch
     _timed: tuple[Profile, Points] = field(repr=False, compare=False)
 
@@ -69,6 +69,7 @@ def simulation_of(
         occupancy_limiter=profile.occupancy.limiter,
         l1_hit_rate=max(0.0, 1 - float(missed_bytes) / asked_bytes) if asked_bytes else None,
         l2_hit_rate=max(0.0, 1 - dram_bytes / read_bytes) if read_bytes else None,
+        buffer_bytes=profile.buffer_bytes,
         warnings=tuple(profile.warnings),
         _timed=(profile, points),
     )
@@ -128,7 +129,7 @@ def simulate(
     be a numpy array. Given a launch list (.json), it returns a record for each launch instead.
     """
     found, conditions = find_device(device), {"cache": cache, "load": load, "launch": launch}
-    if Path(source).suffix.lower() == ".json":
+    if is_launch_list(source):
         if fields:
             raise InputError(f"a launch list has its own {', '.join(fields)}")
         entries = read_launches(source)

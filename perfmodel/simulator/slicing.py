@@ -164,7 +164,7 @@ def slices_of(program: Program, storing: frozenset[int]) -> Slices:
     loading = {x.site for kept in detail for x in kept if x.name in ("load", "atomic")}
     steering = []
     if any(x.name == "atomic" for kept in detail for x in kept):
-        branching = _kept(blocks, lambda x: x.role == "control", everywhere)
+        branching = _kept(blocks, lambda x: steers(x) and x.name != "atomic", everywhere)
         steering = [x.site for kept in branching for x in kept if x.name == "atomic"]
         # A failed compare-and-swap only tries again.
         steering = [x for x in steering if ".CAS" not in program.sites[x].instruction.mnemonic]
@@ -180,7 +180,7 @@ def _tables(program: Program, modes: Sequence[list[list[Operation]]]) -> tuple[A
         return own + [filler] * (count - len(own))
 
     operations: list[list[int]] = []
-    basic_blocks = np.zeros((len(program.blocks), len(modes) + 3), dtype=np.int32)
+    basic_blocks = np.zeros((len(program.blocks), len(modes) + 4), dtype=np.int32)
     for mode, lists in enumerate(modes):
         for number, kept in enumerate(lists):
             basic_blocks[number, mode] = len(operations)
@@ -193,5 +193,6 @@ def _tables(program: Program, modes: Sequence[list[list[Operation]]]) -> tuple[A
             ]
     for number, block in enumerate(program.blocks):
         cycles = sum(max(1, program.sites[at].instruction.stall_cycles) for at in block.sites)
-        basic_blocks[number, len(modes) :] = block.sites.start, len(block.sites), cycles
+        accesses = sum(x.name == "access" for x in block.operations)
+        basic_blocks[number, len(modes) :] = block.sites.start, len(block.sites), accesses, cycles
     return np.array(operations, dtype=np.int64).astype(np.int32), basic_blocks, len(rows)

@@ -35,6 +35,9 @@ class Traffic:
     shared_bytes: Any  # of the first reads
     room_bytes: Any  # that they take in L2, which holds whole lines
     filled_bytes: Any  # read from DRAM, if L2 is cold, to complete sectors written in part
+    first_fetches: Any  # requests for first reads
+    refetches: Any
+    joined_fetches: Any  # requests that meet another SM's fetch of their line
     rows_read: Any  # that DRAM opens then
     rows_written: Any
 
@@ -65,6 +68,14 @@ class Scout:
         self._writes = np.array([kind in ("store", *ATOMICS) for kind in kinds])
         self._is_finished, self._wave_share = False, blocks / subject.launch.blocks
         self._sampling = L2_SAMPLING if self._spans().sum() > SAMPLED_FROM_BYTES else 1
+        # Written lines stay longer than read ones: a long stream of them holds a share of L2.
+        written_bytes = min(
+            self._spans(self._writes).sum(), SECTOR_BYTES * counts["written_sectors"].sum()
+        )
+        held = np.clip(written_bytes / self._device.l2_keeps_none_bytes - 1, 0, 1)
+        self._dirty_bytes = int(
+            held * self._device.l2_dirty_share * self._device.l2_keeps_all_bytes
+        )
         self._snapshots = [self._seen()]
 
     def traffic(self) -> Traffic:
@@ -73,7 +84,12 @@ class Scout:
             machine.forget(counts=False)
             blocks = np.arange(min(machine.subject.launch.blocks, MOST_LISTED_BLOCKS))
             sms = min(self._device.sm_count, len(blocks))
-            options = {"scout": 1, "l2_sampling": self._sampling, "most_polls": 200_000}
+            options = {
+                "scout": 1,
+                "l2_sampling": self._sampling,
+                "l2_dirty_bytes": self._dirty_bytes,
+                "most_polls": 200_000,
+            }
             outcome = machine.run(blocks, 0 * blocks, MOST_WORK, sms, self._is_enough, **options)
             everything = len(blocks) == machine.subject.launch.blocks
             self._is_finished = outcome.status == "finished" and everything
@@ -137,6 +153,7 @@ class Scout:
         read = unseen * np.minimum(counts["read_sectors"], self._asked)[:, None]
         written = unseen * (self._writes * self._asked)[:, None]
         more = {"first_read": read, "fetched": read, "first_written": written, "dirtied": written}
+        more["fetches"] = unseen * self._counts["read_lines"][:, None]
         more["first_lines"] = (read + written) * SECTOR_BYTES / LINE_BYTES
         return {name: x + more.get(name, 0) for name, x in fields.items()}
 
@@ -158,7 +175,9 @@ class Scout:
         each = np.minimum(room.sum(0), lines.sum(0) / passes[:, None])
         each *= 1 + (device.l2_shared_ratio - 1) * _ratio(shared.sum(0), read.sum(0))
         lost = np.interp(
-            each.sum(1), [device.l2_keeps_all_bytes, device.l2_keeps_none_bytes], [0, 1]
+            each.sum(1) + self._dirty_bytes,
+            [device.l2_keeps_all_bytes, device.l2_keeps_none_bytes],
+            [0, 1],
         )
         reread = fields["fetched"] - fields["first_read"] + lost * (fields["first_read"] - read)
         rewritten = fields["dirtied"] - fields["first_written"]
@@ -172,7 +191,10 @@ class Scout:
         filled = (written + rewritten) * np.where(unfilled > LEAST_UNFILLED, unfilled, 0)
         rows_read = counted["rows_read"] * _ratio(read + reread, fields["fetched"])
         rows_written = counted["rows_written"] * of_writes
-        arrays = read, reread, written, rewritten, shared, room, filled, rows_read, rows_written
+        first, again = (counted["fetches"] * _ratio(x, fields["fetched"]) for x in (read, reread))
+        joined = counted["joined_fetches"] * _ratio(read + reread, fields["fetched"])
+        arrays = [read, reread, written, rewritten, shared, room, filled, first, again, joined]
+        arrays += [rows_read, rows_written]
         return Traffic(*(x.sum(1) for x in arrays))
 
 

@@ -9,7 +9,7 @@ import pytest
 
 import perfmodel
 from perfmodel.families import find_model
-from perfmodel.validation import measuring
+from perfmodel.validation import measuring, recording
 from perfmodel.validation.counters import METRICS, parse_report
 from perfmodel.validation.job import Job, imbalance_of_spans
 from perfmodel.validation.measurement import COMMITTED, read_measurements
@@ -50,7 +50,7 @@ def jobs(monkeypatch):
             return super().run(job)
 
     monkeypatch.setattr(measuring, "Card", FakeCard)
-    monkeypatch.setattr(measuring, "Worker", lambda: Recording([sys.executable, "-c", STAND_IN]))
+    monkeypatch.setattr(recording, "Worker", lambda: Recording([sys.executable, "-c", STAND_IN]))
     monkeypatch.setattr(measuring, "build_launcher", lambda *_: Path("library.so"))
     monkeypatch.setattr(measuring, "build_own", lambda *_: None)
     monkeypatch.setattr(measuring.toolchain, "find_tool", Path)
@@ -115,7 +115,7 @@ def test_a_kernel_that_never_ends_is_stopped():
 
 def test_the_report_sets_measured_beside_predicted(jobs, run, monkeypatch):
     counts = dict.fromkeys(METRICS, 4096) | {"global_load_sectors": 5 * 4096}
-    monkeypatch.setattr(measuring, "read_counters", lambda batch: [counts] * len(batch))
+    monkeypatch.setattr(recording, "read_counters", lambda batch: [counts] * len(batch))
     command = "measure gemm_flat m=64 k=32 n=64 warps=4,8 --counters"
 
     lines = run(command).out.splitlines()

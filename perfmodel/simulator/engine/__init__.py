@@ -21,7 +21,17 @@ PARTS = (
     "barriers",
     "serial_passes",
 )
-STATUSES = ("running", "finished", "deadlock", "polling", "refused", "bad jump", "stack", "full")
+STATUSES = (
+    "running",
+    "finished",
+    "deadlock",
+    "polling",
+    "refused",
+    "bad jump",
+    "stack",
+    "full",
+    "endless",
+)
 SHARED_REGION, LOCAL_REGION, FIRST_BUFFER = 0, 1, 2
 STACK_TOP = 1 << 20
 
@@ -40,13 +50,13 @@ COUNTS = _record(
 )
 TRAFFIC = _record(
     "f8",
-    """asked first_read fetched first_written dirtied first_shared filled first_lines rows_read
-    rows_written""",
+    """asked first_read fetched first_written dirtied first_shared filled first_lines fetches
+    joined_fetches rows_read rows_written""",
 )
 REACH = _record("i8", "low high strays stray_offset stray_block")
 BLOCK_RESULT = _record(
     "f8",
-    "finished instructions sectors cycles warp_cycles busiest_scheduler_instructions grid_barriers",
+    "finished instructions accesses sectors cycles warp_cycles grid_barriers",
     *((part, "f8") for part in PARTS),
 )
 SITE = _record(
@@ -77,10 +87,13 @@ class Setup(Structure):
         *_fields(c_int64, "operation_count site_count basic_block_count constant_count"),
         *_fields(c_int64, "buffer_count row_count"),
         *_fields(c_int64 * 3, "grid block"),
-        *_fields(c_int64, "shared_bytes resident_blocks strata barrier_buffer has_spins"),
+        *_fields(c_int64, "shared_bytes resident_blocks strata barrier_buffer has_spins has_waits"),
         ("part_cycles", c_double * len(PARTS)),
         *_fields(c_double, "l1_all_bytes l1_none_bytes l1_strided_all_bytes"),
-        *_fields(c_double, "l2_all_bytes l2_none_bytes l2_shared_ratio constant_miss_cycles"),
+        *_fields(
+            c_double,
+            "l2_all_bytes l2_none_bytes l2_shared_ratio l2_dirty_share constant_miss_cycles",
+        ),
         *_fields(c_void_p, "counts block_runs traffic reaches"),
     )
 
@@ -88,7 +101,10 @@ class Setup(Structure):
 class Run(Structure):
     _fields_ = (
         *_fields(c_void_p, "blocks strata results"),
-        *_fields(c_int64, "block_count sm_count scout l2_sampling window_work ticket_scale"),
+        *_fields(
+            c_int64,
+            "block_count sm_count scout l2_sampling l2_dirty_bytes window_work ticket_scale",
+        ),
         ("most_polls", c_int64),
     )
 

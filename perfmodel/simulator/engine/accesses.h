@@ -79,10 +79,11 @@ inline void count_atomic(Machine& m, int access, u64 tag, const Request::Piece& 
 }
 
 // Measured: nearly all global stores merge within four lines of each other, and none beyond ten.
-inline void count_store(RecentStores& recent, u64 tag, const Request::Piece& piece, Counts& counts, bool global) {
+inline void count_store(RecentStores& recent, u64 tag, const Request::Piece& piece, Counts& counts, bool global, double now) {
+ constexpr double kQueuedCycles = 32;
  const int at = std::find(recent.tags, recent.tags + recent.kCount, tag) - recent.tags;
   const int distance = (recent.next - at - 1) % recent.kCount + 1;
-  const double merged = at == recent.kCount || !global ? 0 : std::clamp((10 - distance) / 6.0, 0.0, 1.0);
+  const double merged = at == recent.kCount || !global || std::abs(now - recent.times[at]) > kQueuedCycles ? 0 : std::clamp((10 - distance) / 6.0, 0.0, 1.0);
   u8 sectors = piece.sectors, partial = sectors & ~piece.whole_sectors;
   int bytes = piece.bytes;
   counts[kWrittenSectors] += sectors_in(sectors), counts[kWrittenLines] += 1 - merged;
@@ -98,7 +99,7 @@ inline void count_store(RecentStores& recent, u64 tag, const Request::Piece& pie
   // A line that has been sent, being whole, takes no more.
   const int slot = recent.next++ % recent.kCount;
   recent.tags[slot] = bytes < kLineBytes ? tag : 0;
-  recent.sectors[slot] = sectors, recent.partial_sectors[slot] = partial, recent.bytes[slot] = bytes;
+  recent.sectors[slot] = sectors, recent.partial_sectors[slot] = partial, recent.bytes[slot] = bytes, recent.times[slot] = now;
 }
 
 // Returns when the data is there.
@@ -119,7 +120,7 @@ inline Path pass_through_l1(Machine& m, const Op& op, const Request& request, u6
       if (m.setup.sites[op.site].result_scoreboard < 0) continue;
     } else if (access == kStore) {
  sm.l1.touch(tag, all_lines).present |= piece.whole_sectors;
-      count_store(sm.stores, tag, piece, counts, first_line >> (kRegionShift - 7) >= kFirstBuffer);
+      count_store(sm.stores, tag, piece, counts, first_line >> (kRegionShift - 7) >= kFirstBuffer, now);
       continue;
     } else if (access == kLoad || access == kCopy) {
       Line& line = sm.l1.touch(tag, all_lines);
@@ -276,7 +277,7 @@ OPERATION(access_match) {
 OPERATION(tally) {
   if (!m.guarded(op)) return kNext;
   SiteSample& sample = m.sample_of(op.site);
-  sample.skipped++;
+  sample.skipped += m.trips;
   if (!sample.rates[kExecutions] && !sample.window[kExecutions])
     m.block_sample_of(m.warp->basic_block).detailed = 0;  // it has never been seen in detail
   return kNext;
@@ -288,13 +289,18 @@ OPERATION(invalidate_l1) {
 }
 
 inline void pass_through_l2(Machine& m, int access, u64 tag, const Request::Piece& piece, double* traffic) {
-  constexpr int kRowLines = 8;  // of a DRAM page, those that have consecutive addresses
+  
+ constexpr int kRowLines = 8;  // of a DRAM page, those that have consecutive addresses
   const u8 sectors = piece.sectors;
   const u64 row = scramble(tag / kRowLines);
   const double weight = m.run.l2_sampling;
   traffic[kAsked] += sectors_in(sectors);
   if (row >> 40 & (m.run.l2_sampling - 1)) return;
-  Line& line = m.l2->touch(tag, m.setup.l2_all_bytes / kLineBytes / weight);
+  // A long stream of writes has a part of L2 to itself.
+  const int part = m.l2.size() > 1 && access == kStore;
+  Cache& cache = m.l2[part];
+  Line& line = cache.touch(tag, m.l2_all_lines[part]);
+  if (m.l2.size() > 1 && sectors & ~line.present) line.present |= m.l2[!part].held(tag, m.l2_all_lines[!part]);
   const int sm = m.warp->block->sm;
   if (line.first_sm < 0) line.first_sm = sm, traffic[kFirstLines] += weight;
   const auto opens = [&](u64 key) { return std::exchange(m.open_rows[key % m.open_rows.size()], key) != key; };
@@ -305,13 +311,16 @@ inline void pass_through_l2(Machine& m, int access, u64 tag, const Request::Piec
     const u8 fetched = (lacking | pairs) & ~line.present;
     const u8 first = fetched & ~line.ever_read & ~line.ever_written;
     traffic[kFetched] += weight * sectors_in(fetched), traffic[kFirstRead] += weight * sectors_in(first);
+    const double now = m.warp->now.at;
+    if (fetched) traffic[kFetches] += weight, line.ready = now + m.setup.part_cycles[kFarWaits], line.fetching_sm = sm;
+    else if (now < line.ready && sm != line.fetching_sm) traffic[kJoinedFetches] += weight;
     traffic[kRowsRead] += weight * (fetched && opens(row));
     line.ever_read |= first, line.present |= fetched;
     traffic[kFirstShared] += weight * line.shared * sectors_in(first);
     if (sm != line.first_sm && !line.shared && !is_atomic(access)) {
       line.shared = true;
       traffic[kFirstShared] += weight * sectors_in(line.ever_read);
-      m.l2->enlarge(line, m.setup.l2_shared_ratio);
+      cache.enlarge(line, m.setup.l2_shared_ratio);
     }
   }
   if (access == kStore || is_atomic(access)) {

@@ -13,7 +13,7 @@ struct Line {
   u64 tag = 0;
   double ready = 0;  // when its last fill arrives
   u32 epoch = 0;
-  i32 first_sm = -1;
+  int16_t first_sm = -1, fetching_sm = -1;
   u8 present = 0, dirty = 0, ever_read = 0, ever_written = 0;  // masks of sectors
   u8 lacking_bytes = 0;  // of sectors that were written in part
  bool shared = false;
@@ -43,6 +43,13 @@ class Cache {
     line->room = std::max(line->room, 1.0f);
     live_[epoch_ % kRing] += line->room;
     return *line;
+  }
+
+  // The sectors that it has of a line, which stays where it is in the order.
+  u8 held(u64 tag, double all_lines) {
+    const Line* ways = &table_[scramble(tag) & (table_.size() - kWays)];
+    const Line* line = std::find_if(ways, ways + kWays, [&](const Line& x) { return x.tag == tag; });
+    return line < ways + kWays && kept(*line, all_lines) ? line->present : 0;
   }
 
   // For a line that has just been touched.

@@ -134,7 +134,7 @@ OPERATION(branch) {
  const i32 block = op.flags;
  const u32 taken = m.guarded(op);
   if (taken && warp.mode == kDetail) m.spend(warp.now, kBranches, 1);
- if (taken && warp.mode != kScout) m.sample_of(op.site).window[kTakenBranches]++;
+ if (taken && warp.mode != kScout) m.sample_of(op.site).window[kTakenBranches] += m.trips;
   if (taken == warp.mask) return warp.basic_block = block, kEndOfBlock;
   if (taken) warp.splits.push_back({block, taken, kReady, 0});
   warp.mask &= ~taken, warp.basic_block++;

@@ -3,12 +3,12 @@
 // It executes only the operations defined in these headers, and checks every address, so nothing
 // of a user's kernel runs on the host.
 
-#include "accesses.h"
-#include "sampling.h"
+#include "leaping.h"
 
 namespace {
 
-constexpr int kSchedulers = 4;
+
+constexpr double kMostInstructions = 1e14;  // of a warp: a day's work
 
 void start_block(Machine& m, Block& block, double at) {
   const Setup& setup = m.setup;
@@ -28,7 +28,7 @@ void start_block(Machine& m, Block& block, double at) {
     warp.block = &block, warp.index = i;
     warp.alive = warp.mask = ~0u >> (kLanes - std::min<i64>(kLanes, threads - kLanes * i));
     warp.basic_block = 0, warp.resume = -1;
-    warp.instructions = warp.yields = warp.polls = warp.commits = 0;
+    warp.instructions = warp.accesses = warp.yields = warp.polls = warp.commits = 0;
     warp.rows.resize(setup.row_count);
     warp.now = block.end;
     if (!m.run.scout) {
@@ -44,48 +44,25 @@ void end_warp(Machine& m, Warp& warp) {
   Block& block = *warp.block;
   BlockResult& result = *block.result;
   block.end.extend(warp.now);
-  result.warp_cycles += warp.now.at - block.start;
+  result.instructions += warp.instructions, result.accesses += warp.accesses;
+ result.warp_cycles += warp.now.at - block.start;
   if (--block.warps_left) {
     for (Barrier& barrier : block.barriers) open_if_met(m, block, barrier);
     return;
   }
-  double by_scheduler[kSchedulers] = {};
-  for (const Warp& own : block.warps) {
-    by_scheduler[own.index % kSchedulers] += own.instructions;
-    result.instructions += own.instructions;
-  }
-  result.busiest_scheduler_instructions =
-      *std::max_element(by_scheduler, by_scheduler + kSchedulers);
   result.finished = 1, result.cycles = block.end.at - block.start;
   std::copy_n(block.end.parts, kParts, result.parts);
   if (!--m.blocks_left) m.progress.status = kFinished;
   if (m.next_position < m.run.block_count) start_block(m, block, block.end.at);
 }
 
-// Returns the first operation.
-const Op* enter_basic_block(Machine& m, Warp& warp) {
-  const BasicBlock& block = m.setup.basic_blocks[warp.basic_block];
-  warp.instructions += block.instructions;
-  if (m.run.scout) {
-    warp.mode = kScout, warp.now.at += block.cycles;
-  } else {
-    BlockSample& sample = m.block_sample_of(warp.basic_block);
-    double* runs = m.setup.block_runs + 2 * (&sample - m.block_samples.data());
-    runs[0]++, runs[1] += __builtin_popcount(warp.mask);
-    warp.mode = m.in_gap && sample.detailed >= kLeastDetailedRuns ? kCount : kDetail;
-    if (warp.mode == kCount)
-      skip_passage(warp, sample);
-    else
-      warp.block_start = warp.now;
-  }
-  return &m.ops[block.first[warp.mode]];
-}
-
 // Until it sleeps or ends, or has got ahead of the others.
 void run_warp(Machine& m, Warp& warp, i64 most_work) {
   m.warp = &warp, m.rows[0] = warp.rows.data();
-  const double lead = m.setup.part_cycles[kFarWaits] * (m.in_gap ? 16 : m.run.scout ? 2 : 0.5);
   const double others_at = m.ready.next_at(warp.now.at);
+  // A warp that may be waiting for others must not run far ahead of them, even in a gap.
+  const double lead = m.setup.part_cycles[kFarWaits] * (m.run.scout ? 2 : 0.5);
+  const double until = m.in_gap && !m.setup.has_waits ? m.gap_end : others_at + lead;
   do {
     if (!warp.mask) take_ready_split(warp);  // after a barrier
     m.activate(warp.mask);
@@ -95,14 +72,19 @@ void run_warp(Machine& m, Warp& warp, i64 most_work) {
     Step step;
     do step = op->function(m, *op), op++;
     while (step == kNext || (step == kYield && warp.now.at <= others_at));
-    m.progress.work += op - first + 2;
+    m.progress.work += op - first + 3;
     warp.resume = step == kEndOfBlock ? -1 : op - m.ops.data();
     if (step == kSleep) return;
     if (step == kYield) break;
     if (warp.mode == kDetail) record_passage(warp, m.block_sample_of(basic_block));
+    if (warp.mode == kCount && warp.mask && warp.basic_block <= basic_block && !m.setup.has_waits) {
+      m.activate(warp.mask);
+      try_to_leap(m, warp);
+      if (warp.instructions > kMostInstructions) m.stop(kEndless, op[-1].site);
+    }
     if (!warp.alive) return end_warp(m, warp);
     if (!warp.mask) return arrive(m, warp, true);
-  } while (warp.now.at < others_at + lead && m.progress.work < most_work && !m.progress.status);
+  } while (warp.now.at < until && m.progress.work < most_work && !m.progress.status);
   m.progress.work += m.run.sm_count > 1 ? 24 : 8;  // a whole GPU's warps miss the host's caches
   m.ready.add(warp);
 }
@@ -131,6 +113,10 @@ Machine* create(const Setup* setup) {
   Machine* m = new Machine(*setup);
   for (i64 i = 0; i < setup->operation_count; i++)
     m->ops.push_back({setup->operations[i], functions[setup->operations[i].code]});
+  for (i64 i = 0; i + 1 < setup->basic_block_count; i++) {
+    Op* first = &m->ops[setup->basic_blocks[i].first[kCount]];
+    first->leads_a_traceable_block = std::all_of(first, &m->ops[setup->basic_blocks[i + 1].first[kCount]], is_traceable);
+  }
   for (i64 i = 0; i < setup->constant_count; i++)
     std::fill_n(m->constants.rbegin()[i].lane, kLanes, setup->constants[i]);
   m->rows[1] = m->constants.data() + setup->constant_count;
@@ -154,12 +140,18 @@ void start(Machine* machine, const Run* run) {
   const Setup& setup = m.setup;
   m.run = *run, m.progress = {}, m.ready.clear(!run->scout), m.grid_barrier = {};
   m.next_position = 0, m.blocks_left = run->block_count;
-  m.in_gap = false, m.gap_work = run->window_work;
-  m.period_end = run->scout ? INT64_MAX : kFirstWindows * run->window_work;
+  m.in_gap = false;
+ m.window_end = run->scout ? INT64_MAX : kFirstWindows * run->window_work;
   m.sms.clear();
   if (run->scout) {
-    const double lines = setup.l2_none_bytes / kLineBytes / run->l2_sampling;
-    m.l2 = std::make_unique<Cache>(lines, table_slots(run->l2_sampling > 1 ? 8 * lines : lines));
+    const auto add_part = [&](double all_bytes, double none_bytes) {
+      const double lines = none_bytes / kLineBytes / run->l2_sampling;
+      m.l2_all_lines[m.l2.size()] = all_bytes / kLineBytes / run->l2_sampling;
+      m.l2.emplace_back(lines, table_slots(run->l2_sampling > 1 ? 8 * lines : lines));
+    };
+    m.l2.clear();
+    add_part(setup.l2_all_bytes - run->l2_dirty_bytes, setup.l2_none_bytes - run->l2_dirty_bytes);
+    if (run->l2_dirty_bytes) add_part(setup.l2_dirty_share * setup.l2_all_bytes, setup.l2_dirty_share * setup.l2_none_bytes);
     m.open_rows.assign(4096 / run->l2_sampling, 0);
   } else {
     const double lines = setup.l1_none_bytes / kLineBytes;
@@ -186,10 +178,10 @@ void advance(Machine* machine, i64 most_work, Progress* progress) {
       m.stop(kDeadlock, site_of_a_waiting_warp(m));
       break;
     }
-    if (m.progress.work >= m.period_end) begin_next_period(m);
     Warp& warp = m.ready.take();
+ take_turns(m, warp.now.at);
     m.progress.site = m.setup.basic_blocks[warp.mask ? warp.basic_block : 0].first_site;
-    run_warp(m, warp, std::min(most_work, m.period_end));
+    run_warp(m, warp, m.in_gap ? most_work : std::min(most_work, m.window_end));
   }
   *progress = m.progress;
 }

@@ -55,7 +55,7 @@ struct Site {
 
 struct BasicBlock {
   i32 first[kModes];  // operation
-  i32 first_site, instructions, cycles;
+  i32 first_site, instructions, accesses, cycles;
 };
 
 // Sums over the executions of an instruction.
@@ -98,6 +98,8 @@ enum Traffic {
   kFirstShared,
   kFilled,  // from DRAM, to complete a partial write
   kFirstLines,
+ kFetches,  // requests that DRAM serves
+ kJoinedFetches,  // those that find another SM's on its way
   kRowsRead,
   kRowsWritten,
   kTraffic
@@ -120,7 +122,7 @@ struct Reach {
 };
 
 struct BlockResult {
-  double finished, instructions, sectors, cycles, warp_cycles, busiest_scheduler_instructions;
+  double finished, instructions, accesses, sectors, cycles, warp_cycles;
   double grid_barriers, parts[kParts];
 };
 
@@ -137,10 +139,10 @@ struct Setup {
   const Buffer* buffers;
   const Bank* banks;
   i64 operation_count, site_count, basic_block_count, constant_count, buffer_count, row_count;
-  i64 grid[3], block[3], shared_bytes, resident_blocks, strata, barrier_buffer, has_spins;
+  i64 grid[3], block[3], shared_bytes, resident_blocks, strata, barrier_buffer, has_spins, has_waits;
   double part_cycles[kParts];
   double l1_all_bytes, l1_none_bytes, l1_strided_all_bytes, l2_all_bytes, l2_none_bytes;
-  double l2_shared_ratio, constant_miss_cycles;
+  double l2_shared_ratio, l2_dirty_share, constant_miss_cycles;
   // Results, which runs add to.
   double* counts;      // [stratum][site][Count]
   double* block_runs;  // [stratum][basic block][warps, lanes]
@@ -152,10 +154,10 @@ struct Run {
   const i64* blocks;  // in the order in which they start
   const i64* strata;
   BlockResult* results;
-  i64 block_count, sm_count, scout, l2_sampling, window_work, ticket_scale, most_polls;
+  i64 block_count, sm_count, scout, l2_sampling, l2_dirty_bytes, window_work, ticket_scale, most_polls;
 };
 
-enum Status { kRunning, kFinished, kDeadlock, kPolling, kRefused, kBadJump, kStackOverflow, kFull };
+enum Status { kRunning, kFinished, kDeadlock, kPolling, kRefused, kBadJump, kStackOverflow, kFull, kEndless };
 
 struct Progress {
   i64 status, site, work, gaps;

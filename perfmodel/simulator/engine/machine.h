@@ -3,10 +3,11 @@
 #pragma once
 
 #include <array>
-#include <memory>
+
 #include <queue>
 #include <string>
 #include <unordered_map>
+#include <unordered_set>
 #include <vector>
 
 #include "cache.h"
@@ -47,7 +48,7 @@ struct Warp {
   i32 basic_block;
   i32 resume = -1;  // the operation at which it goes on, within a basic block
   Mode mode;
-  double instructions;
+  double instructions, accesses;
   std::vector<Split> splits;  // all but the running one
   u32 convergence[16];
   u32 barrier, barrier_threads, barrier_votes, barrier_voters;
@@ -86,6 +87,7 @@ struct RecentStores {
   u64 tags[kCount] = {};
   u8 sectors[kCount], partial_sectors[kCount];
   int bytes[kCount];
+ double times[kCount];
   u32 next = 0;
 };
 
@@ -111,6 +113,13 @@ using Function = Step (*)(Machine&, const Op&);
 
 struct Op : Operation {
   Function function;
+  bool leads_a_traceable_block = false;
+};
+
+// An operation as it ran in one trip of a loop.
+struct Traced {
+  const Op* op;
+  Row guard, in[6], out[2];
 };
 
 using Counts = std::array<double, kCounts>;
@@ -124,6 +133,7 @@ struct SiteSample {
 struct BlockSample {
   double detailed = 0, skipped = 0, window_runs = 0;
   Path window, mean;
+ i32 leap_delay = 0, leap_patience = 0;
   bool stale = false;  // the mean
 };
 
@@ -177,13 +187,18 @@ struct Machine {
   i64 next_position, blocks_left;
   std::vector<Block> slots;
   std::vector<Sm> sms;
-  std::unique_ptr<Cache> l2;
+  std::vector<Cache> l2;
+ double l2_all_lines[2];
   std::vector<u64> open_rows;
   Barrier grid_barrier;
   Turns ready;
 
   bool in_gap;
-  i64 period_end, gap_work;
+  i64 window_end;  // in work
+  double gap_end;
+  double trips = 1;  // that the present one of a loop stands for
+  std::vector<Traced> traces[2];
+  std::vector<Row> traced_rows[2];
   std::vector<SiteSample> site_samples;
   std::vector<BlockSample> block_samples;
 
@@ -248,6 +263,7 @@ struct Machine {
 // Python finds an operation's code by its name.
 inline std::vector<Function> functions;
 inline std::string names;
+inline std::unordered_set<Function> lane_functions;  // whose results depend on their inputs alone
 
 inline bool define(const char* name, Function function) {
   functions.push_back(function);

@@ -8,7 +8,7 @@
 #include "machine.h"
 
 constexpr double kLeastDetailedRuns = 512;  // of a basic block, before a gap may skip its detail
-constexpr double kGapGrowth = 1.5;
+constexpr double kGapShare = 0.7;  // of the time that has passed before it
 constexpr int kFirstWindows = 4;  // the first window is this many times as long as the others
 
 inline void close_window(Machine& m) {
@@ -33,15 +33,16 @@ inline void close_window(Machine& m) {
   for (BlockSample& sample : m.block_samples) sample.skipped = 0;
 }
 
-inline void begin_next_period(Machine& m) {
-  if ((m.in_gap = !m.in_gap)) {
-    close_window(m);
-    m.progress.gaps++;
-    m.gap_work *= kGapGrowth;
-  } else {
+// A gap ends at one time for all warps, so that they meet in L1 again as they did before it.
+inline void take_turns(Machine& m, double now) {
+  if (m.in_gap && now >= m.gap_end) {
+    m.in_gap = false, m.window_end = m.progress.work + m.run.window_work;
     for (BlockSample& sample : m.block_samples) sample.window_runs = 0, sample.window = {};
+  } else if (!m.in_gap && m.progress.work >= m.window_end) {
+    m.in_gap = true, m.gap_end = now * (1 + kGapShare) + m.setup.part_cycles[kFarWaits];
+    m.progress.gaps++;
+    close_window(m);
   }
-  m.period_end = m.progress.work + (m.in_gap ? m.gap_work : m.run.window_work);
 }
 
 // The warp's time through a basic block, from a run in detail.
@@ -53,14 +54,33 @@ inline void record_passage(Warp& warp, BlockSample& sample) {
   sample.stale = true;
 }
 
-inline void skip_passage(Warp& warp, BlockSample& sample) {
+inline void skip_passage(Warp& warp, BlockSample& sample, double trips) {
   if (sample.stale && sample.window_runs) {
     const double share = 1 / sample.window_runs;
     sample.mean.at = share * sample.window.at;
     for (int k = 0; k < kParts; k++) sample.mean.parts[k] = share * sample.window.parts[k];
     sample.stale = false;
   }
-  sample.skipped++;
-  warp.now.at += sample.mean.at;
-  for (int k = 0; k < kParts; k++) warp.now.parts[k] += sample.mean.parts[k];
+  sample.skipped += trips;
+ warp.now.at += trips * sample.mean.at;
+  for (int k = 0; k < kParts; k++) warp.now.parts[k] += trips * sample.mean.parts[k];
+}
+
+// Returns the first operation.
+inline const Op* enter_basic_block(Machine& m, Warp& warp) {
+  const BasicBlock& block = m.setup.basic_blocks[warp.basic_block];
+  warp.instructions += m.trips * block.instructions, warp.accesses += m.trips * block.accesses;
+  if (m.run.scout) {
+    warp.mode = kScout, warp.now.at += block.cycles;
+  } else {
+    BlockSample& sample = m.block_sample_of(warp.basic_block);
+    double* runs = m.setup.block_runs + 2 * (&sample - m.block_samples.data());
+    runs[0] += m.trips, runs[1] += m.trips * __builtin_popcount(warp.mask);
+    warp.mode = m.in_gap && sample.detailed >= kLeastDetailedRuns ? kCount : kDetail;
+    if (warp.mode == kCount)
+      skip_passage(warp, sample, m.trips);
+    else
+      warp.block_start = warp.now;
+  }
+  return &m.ops[block.first[warp.mode]];
 }

@@ -233,7 +233,9 @@ def arithmetic16(i: Lowering) -> None:
     if is_move(i):
         return i.set(target, i.constant(i.instruction.immediate))
     values = [_fma(i, rows) for rows in _halves(i, texts)]
-    return i.set(target, values[0]) if i.has("F32") else _set_halves(i, values)
+    if not i.has("F32"):
+        return _set_halves(i, values)
+    i.set(target, widened(i, narrowed(i, values[0], "F16"), "F16"))
 
 
 def is_move(i: Lowering) -> bool:
