@@ -18,9 +18,10 @@ lint: .venv/dev
 	$(BIN)/mypy
 
 benchmark: .venv/base
-	$(BIN)/python -m pip install -q -e '.[benchmark]'
+	$(BIN)/python -m pip install -q -e '.[benchmark,cuda]'
 	$(BIN)/python -m perfmodel.validation.speed
 	$(BIN)/python -m perfmodel.validation.sweep_speed
+	$(BIN)/python -m perfmodel.validation.simulator_speed
 
 clean:
 	rm -rf .venv build dist *.egg-info

@@ -59,8 +59,8 @@ def fit(
 ) -> Fit:
     """Fits the `free` fields to all but the held-out shapes.
 
-    By default these are the timing model's constants, and for matmul those of cuBLAS on this card,
-    and for launch lists the simulator's.
+    By default these are the timing model's constants; for matmul, those of cuBLAS on this card;
+    and for launch lists, the simulator's.
 
     The loss is robust and on log time, and each field stays within its bounds. `out` is a device
     file to write.
@@ -100,7 +100,7 @@ def fit(
 
 
 def _usual_fields(families: set[str]) -> list[str]:
-    """cuBLAS's own constants, and the simulator's, must not stand in for those that all kernels share."""
+    """cuBLAS's and the simulator's constants must not stand in for those that all kernels share."""
     groups = ["fitted"] * bool(families - {"matmul", SIMULATED}) + ["simulator"] * (
         SIMULATED in families
     )

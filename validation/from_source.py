@@ -1,4 +1,4 @@
-"""Measurements of our own families as launches for the simulator, which then sees only their source.
+"""Measurements of our own families as launches for the simulator, which sees only their source.
 
 Each function here mirrors the launcher in the family's CUDA file.
 """

@@ -28,15 +28,18 @@ COUNTERS = [
 ]
 SCHEDULERS, MOST_LINES = 4, 4096
 FILL_WAVEFRONTS = 0.45  # counted for each further line that a scattered request misses
-_DIRECT = """blocks threads_per_block registers shared_bytes cooperative imbalance memory_imbalance waves active_blocks
-active_warps
-warp_instructions fp32_instructions fp64_instructions fp16_instructions integer_instructions
-special_instructions tensor_fp16_fmas tensor_tf32_fmas global_load_requests global_load_sectors
-global_store_requests global_store_sectors shared_requests l1_wavefronts footprint_read_bytes
-footprint_shared_bytes footprint_write_bytes l2_read_bytes l2_partial_sectors
-final_write_share atomic_sectors slice_atomics same_address_atomics chain_shared_waits chain_shuffles chain_l1_waits
-chain_l2_waits  chain_block_waits chain_busy_share
-lines_per_wait chain_barriers chain_grid_barriers""".split()  # noqa: SIM905
+# The counts that go into the Demand as they are.
+_DIRECT = """
+    blocks threads_per_block registers shared_bytes cooperative imbalance memory_imbalance waves
+    active_blocks active_warps warp_instructions fp32_instructions fp64_instructions
+    fp16_instructions integer_instructions special_instructions tensor_fp16_fmas
+    tensor_tf32_fmas global_load_requests global_load_sectors global_store_requests
+    global_store_sectors shared_requests l1_wavefronts footprint_read_bytes
+    footprint_shared_bytes footprint_write_bytes l2_read_bytes l2_partial_sectors
+    final_write_share atomic_sectors slice_atomics same_address_atomics chain_shared_waits
+    chain_shuffles chain_l1_waits chain_l2_waits chain_block_waits chain_busy_share
+    lines_per_wait chain_barriers chain_grid_barriers
+""".split()  # noqa: SIM905
 # The counts that become part of the Demand only together with constants of the device.
 _FURTHER = {
     "taken_branches": "branches that some lane takes",

@@ -45,7 +45,8 @@ def test_a_file_as_people_save_it(simulate, tmp_path):
     (folder / "en-têtes").mkdir(parents=True)
     (folder / "en-têtes" / "step.h").write_text("#define STEP (2 * SCALE)")
     host = 'int main() { std::ofstream("ran"); k<<<1, 32>>>(nullptr); }'
-    text = f'#include <fstream>\n#include "step.h"\n__global__ void k(float* x) {{ x[threadIdx.x * STEP] = 1; }}\n{host}'
+    kernel = "__global__ void k(float* x) { x[threadIdx.x * STEP] = 1; }"
+    text = f'#include <fstream>\n#include "step.h"\n{kernel}\n{host}'
     (folder / "noyau é.cu").write_text(text, encoding="utf-16", newline="\r\n")
     options = {"source": folder / "noyau é.cu", "includes": [folder / "en-têtes"]}
 
@@ -114,9 +115,9 @@ def test_refusals(simulate, launch, message):
 
 
 def test_impossible_launches_name_their_limit(simulate):
-    with pytest.raises(InputError, match="300,000 bytes of shared memory a block.*232,448"):
+    with pytest.raises(InputError, match=r"300,000 bytes of shared memory a block.*232,448"):
         simulate("bounded", 1, 32, "f32[1]", shared_bytes=300_000)
-    with pytest.raises(InputError, match="5,000 blocks in a cooperative grid.* 4,224"):
+    with pytest.raises(InputError, match=r"5,000 blocks in a cooperative grid.* 4,224"):
         simulate("rounds", 5000, 32, "f32[160000]", 1, cooperative=True)
 
 
@@ -146,7 +147,8 @@ def test_bad_files(simulate, tmp_path):
 
 def test_wgmma_is_refused_by_name(simulate, tmp_path):
     (tmp_path / "k.cu").write_text(
-        '__global__ void k() { asm volatile("wgmma.fence.sync.aligned; wgmma.commit_group.sync.aligned; wgmma.wait_group.sync.aligned 0;"); }'
+        '__global__ void k() { asm volatile("wgmma.fence.sync.aligned;"'
+        '"wgmma.commit_group.sync.aligned; wgmma.wait_group.sync.aligned 0;"); }'
     )
 
     with pytest.raises(InputError, match="does not model wgmma"):
@@ -157,7 +159,8 @@ def test_warnings_have_their_lines(simulate, line_of):
     expected = {
         ("strided", 4, 256, "f32[1024]", "f32[1000]", 1, 1024): (
             "strided read",
-            r"out-of-bounds read at byte 4,092 of argument 2, which has 4,000, in block \(3, 0, 0\)",
+            r"out-of-bounds read at byte 4,092 of argument 2, which has 4,000, "
+            r"in block \(3, 0, 0\)",
         ),
         ("strided", 1, 32, "f32[32]", 0, 1, 32): (
             "strided read",
@@ -189,7 +192,7 @@ def test_an_unknown_opcode_warns_unless_it_steers(simulate, monkeypatch, request
         "the opcode FFMA is unknown: its 64 instructions count as issue slots alone",
     )
     with pytest.raises(
-        InputError, match="does not know FSETP.*a branch or an address depends on it"
+        InputError, match=r"does not know FSETP.*a branch or an address depends on it"
     ):
         simulate("plain", 1, 32, "f32[96]", 3.0)
 

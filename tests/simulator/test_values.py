@@ -156,7 +156,9 @@ template __global__ void real<double>(double*, const int*, const float*);
 
 
 WARPS = """
-__device__ __noinline__ int fibonacci(int n) { return n < 2 ? n : fibonacci(n - 1) + fibonacci(n - 2); }
+__device__ __noinline__ int fibonacci(int n) {
+  return n < 2 ? n : fibonacci(n - 1) + fibonacci(n - 2);
+}
 __device__ int twice(int x) { return 2 * x; }
 __device__ int negated(int x) { return -x; }
 __device__ int (*functions[2])(int) = {twice, negated};

@@ -7,7 +7,9 @@
 
 inline int sectors_in(u8 mask) { return __builtin_popcount(mask); }
 
-inline bool is_atomic(int access) { return access == kAtomic || access == kRealAtomic || access == kSpin; }
+inline bool is_atomic(int access) {
+  return access == kAtomic || access == kRealAtomic || access == kSpin;
+}
 
 inline i64 regions_of(const Machine& m) { return kFirstBuffer + m.setup.buffer_count; }
 
@@ -51,13 +53,16 @@ inline Path access_shared(Machine& m, const Op& op, Addresses addresses, u32 mas
   const Site& site = m.setup.sites[op.site];
   for (u64& address : addresses.lane) address = kMargin + window_offset(address);
   u64 first_line;
-  const Request& request = m.requests.of(addresses, mask, site.bytes, true, first_line, m.progress.work);
+  const Request& request =
+      m.requests.of(addresses, mask, site.bytes, true, first_line, m.progress.work);
   const i64 start = first_line * kLineBytes - kMargin;
   reach(m, op, kSharedRegion, start + request.low, start + request.high, m.setup.shared_bytes,
         request.misaligned);
   counts[kSharedRequests]++;
   // An attempt at a swap reads, and then writes.
-  const int wavefronts = site.access == kSpin ? 2 * request.least_wavefronts : is_atomic(site.access) ? request.serial_wavefronts : request.wavefronts;
+  const int wavefronts = site.access == kSpin     ? 2 * request.least_wavefronts
+                         : is_atomic(site.access) ? request.serial_wavefronts
+                                                  : request.wavefronts;
   counts[kSharedWavefronts] += wavefronts;
   counts[kBankConflicts] += site.access == kSpin ? 0 : wavefronts - request.least_wavefronts;
   Path result = result_after(m, op.site, kSharedWaits, 1);
@@ -65,7 +70,8 @@ inline Path access_shared(Machine& m, const Op& op, Addresses addresses, u32 mas
   return result;
 }
 
-inline void count_atomic(Machine& m, int access, u64 tag, const Request::Piece& piece, Counts& counts) {
+inline void count_atomic(Machine& m, int access, u64 tag, const Request::Piece& piece,
+                         Counts& counts) {
   constexpr int kSliceLines = 4;  // consecutive ones that one slice of L2 serves
   const i64 block = m.run.blocks[m.warp->block->position];
   const auto contend = [&](Contention& own, int passes) {
@@ -79,11 +85,15 @@ inline void count_atomic(Machine& m, int access, u64 tag, const Request::Piece& 
 }
 
 // Measured: nearly all global stores merge within four lines of each other, and none beyond ten.
-inline void count_store(RecentStores& recent, u64 tag, const Request::Piece& piece, Counts& counts, bool global, double now) {
- constexpr double kQueuedCycles = 32;
- const int at = std::find(recent.tags, recent.tags + recent.kCount, tag) - recent.tags;
+inline void count_store(RecentStores& recent, u64 tag, const Request::Piece& piece, Counts& counts,
+                        bool global, double now) {
+  constexpr double kQueuedCycles = 32;
+  const int at = std::find(recent.tags, recent.tags + recent.kCount, tag) - recent.tags;
   const int distance = (recent.next - at - 1) % recent.kCount + 1;
-  const double merged = at == recent.kCount || !global || std::abs(now - recent.times[at]) > kQueuedCycles ? 0 : std::clamp((10 - distance) / 6.0, 0.0, 1.0);
+  const double merged =
+      at == recent.kCount || !global || std::abs(now - recent.times[at]) > kQueuedCycles
+          ? 0
+          : std::clamp((10 - distance) / 6.0, 0.0, 1.0);
   u8 sectors = piece.sectors, partial = sectors & ~piece.whole_sectors;
   int bytes = piece.bytes;
   counts[kWrittenSectors] += sectors_in(sectors), counts[kWrittenLines] += 1 - merged;
@@ -92,21 +102,24 @@ inline void count_store(RecentStores& recent, u64 tag, const Request::Piece& pie
     const int partial_apart = sectors_in(partial) + sectors_in(recent.partial_sectors[at]);
     counts[kWrittenSectors] -= merged * sectors_in(sectors & recent.sectors[at]);
     sectors |= recent.sectors[at], bytes += recent.bytes[at];
-    partial = bytes >= kSectorBytes * sectors_in(sectors) ? 0 : partial | recent.partial_sectors[at];
+    partial =
+        bytes >= kSectorBytes * sectors_in(sectors) ? 0 : partial | recent.partial_sectors[at];
     counts[kPartialSectors] -= merged * (partial_apart - sectors_in(partial));
     recent.tags[at] = 0;
   }
   // A line that has been sent, being whole, takes no more.
   const int slot = recent.next++ % recent.kCount;
   recent.tags[slot] = bytes < kLineBytes ? tag : 0;
-  recent.sectors[slot] = sectors, recent.partial_sectors[slot] = partial, recent.bytes[slot] = bytes, recent.times[slot] = now;
+  recent.sectors[slot] = sectors, recent.partial_sectors[slot] = partial,
+  recent.bytes[slot] = bytes, recent.times[slot] = now;
 }
 
 // Returns when the data is there.
 inline Path pass_through_l1(Machine& m, const Op& op, const Request& request, u64 first_line,
                             Counts& counts) {
   const int access = m.setup.sites[op.site].access;
-  const double all_lines = (request.strided ? m.setup.l1_strided_all_bytes : m.setup.l1_all_bytes) / kLineBytes;
+  const double all_lines =
+      (request.strided ? m.setup.l1_strided_all_bytes : m.setup.l1_all_bytes) / kLineBytes;
   const double now = m.warp->now.at, far_cycles = m.setup.part_cycles[kFarWaits];
   Sm& sm = m.sms[m.warp->block->sm];
   double ready = now + far_cycles * (access != kLoad && access != kCopy && access != kStore);
@@ -119,8 +132,9 @@ inline Path pass_through_l1(Machine& m, const Op& op, const Request& request, u6
       count_atomic(m, access, tag, piece, counts);
       if (m.setup.sites[op.site].result_scoreboard < 0) continue;
     } else if (access == kStore) {
- sm.l1.touch(tag, all_lines).present |= piece.whole_sectors;
-      count_store(sm.stores, tag, piece, counts, first_line >> (kRegionShift - 7) >= kFirstBuffer, now);
+      sm.l1.touch(tag, all_lines).present |= piece.whole_sectors;
+      count_store(sm.stores, tag, piece, counts, first_line >> (kRegionShift - 7) >= kFirstBuffer,
+                  now);
       continue;
     } else if (access == kLoad || access == kCopy) {
       Line& line = sm.l1.touch(tag, all_lines);
@@ -145,23 +159,27 @@ inline Path pass_through_l1(Machine& m, const Op& op, const Request& request, u6
 }
 
 // The words of a warp's local memory are interleaved, so equal offsets coalesce.
-inline const Request& local_request(Machine& m, const Op& op, Addresses addresses, u32 mask, u64& first_line) {
+inline const Request& local_request(Machine& m, const Op& op, Addresses addresses, u32 mask,
+                                    u64& first_line) {
   const int bytes = m.setup.sites[op.site].bytes, unit = std::max(4, bytes);
   constexpr u64 kSlotBytes = 64 << 10;  // of a thread
   const Block& block = *m.warp->block;
-  const u64 warp_slot = (block.slot * m.run.sm_count + block.sm) * block.warps.size() + m.warp->index;
+  const u64 warp_slot =
+      (block.slot * m.run.sm_count + block.sm) * block.warps.size() + m.warp->index;
   i64 low = INT64_MAX, high = INT64_MIN;
   EACH_LANE(l, mask) {
     const i64 offset = window_offset(addresses.lane[l]);
     low = std::min(low, offset), high = std::max(high, offset + bytes);
-    addresses.lane[l] = ((warp_slot + 1) * kSlotBytes + (offset & -unit) % kSlotBytes) * kLanes + l * unit;
+    addresses.lane[l] =
+        ((warp_slot + 1) * kSlotBytes + (offset & -unit) % kSlotBytes) * kLanes + l * unit;
   }
   reach(m, op, kLocalRegion, low, high, kStackTop, false);
   m.progress.work += 16;
   return m.requests.of(addresses, mask, unit, false, first_line, m.progress.work);
 }
 
-inline Path access_local(Machine& m, const Op& op, const Addresses& addresses, u32 mask, Counts& counts) {
+inline Path access_local(Machine& m, const Op& op, const Addresses& addresses, u32 mask,
+                         Counts& counts) {
   u64 first_line;
   const Request& request = local_request(m, op, addresses, mask, first_line);
   counts[kLocalRequests]++, counts[kLocalSectors] += request.sectors;
@@ -175,7 +193,8 @@ inline Path access_global(Machine& m, const Op& op, const Addresses& addresses, 
   while (mask) {
     u64 first_line;
     const Request& request =
-        m.requests.of(addresses, take_buffer(addresses, mask), m.setup.sites[op.site].bytes, false, first_line, m.progress.work);
+        m.requests.of(addresses, take_buffer(addresses, mask), m.setup.sites[op.site].bytes, false,
+                      first_line, m.progress.work);
     counts[kSectors] += request.sectors, counts[kLines] += request.lines;
     counts[kUsefulBytes] += request.distinct_bytes;
     m.warp->block->result->sectors += request.sectors;
@@ -223,7 +242,7 @@ OPERATION(access_copied) {
   access_shared(m, op, addresses, mask, own);
   m.progress.work += 14;
   counts[kCopyWavefronts] += own[kSharedWavefronts];
- if (m.setup.sites[op.site].access == kCopy) return kNext;
+  if (m.setup.sites[op.site].access == kCopy) return kNext;
   EACH_LANE(l, mask & mask >> 1 & 0x55555555) {
     const u32 first = addresses.lane[l], second = addresses.lane[l + 1];
     if (second != first + 16) continue;
@@ -249,7 +268,8 @@ OPERATION(access_constant) {
   const u32 mask = m.guarded(op);
   if (!mask) return kNext;
   Addresses addresses;
-  for (int l = 0; l < kLanes; l++) addresses.lane[l] = kMargin + i32((m.in(op.in[0])[l] + op.flags) & ~3);
+  for (int l = 0; l < kLanes; l++)
+    addresses.lane[l] = kMargin + i32((m.in(op.in[0])[l] + op.flags) & ~3);
   u64 first_line;
   const Request& request = m.requests.of(addresses, mask, 4, false, first_line, m.progress.work);
   u64* held = m.sms[m.warp->block->sm].constant_lines;
@@ -262,7 +282,8 @@ OPERATION(access_constant) {
     }
   }
   m.sample_of(op.site).window[kConstantMisses] += misses;
-  return serve_in_turn(m, op, request.distinct_addresses, misses ? m.setup.constant_miss_cycles : 0);
+  return serve_in_turn(m, op, request.distinct_addresses,
+                       misses ? m.setup.constant_miss_cycles : 0);
 }
 
 // Input 0 is the result: for each lane, those with its value.
@@ -288,9 +309,9 @@ OPERATION(invalidate_l1) {
   return kNext;
 }
 
-inline void pass_through_l2(Machine& m, int access, u64 tag, const Request::Piece& piece, double* traffic) {
-  
- constexpr int kRowLines = 8;  // of a DRAM page, those that have consecutive addresses
+inline void pass_through_l2(Machine& m, int access, u64 tag, const Request::Piece& piece,
+                            double* traffic) {
+  constexpr int kRowLines = 8;  // of a DRAM page, those that have consecutive addresses
   const u8 sectors = piece.sectors;
   const u64 row = scramble(tag / kRowLines);
   const double weight = m.run.l2_sampling;
@@ -300,20 +321,27 @@ inline void pass_through_l2(Machine& m, int access, u64 tag, const Request::Piec
   const int part = m.l2.size() > 1 && access == kStore;
   Cache& cache = m.l2[part];
   Line& line = cache.touch(tag, m.l2_all_lines[part]);
-  if (m.l2.size() > 1 && sectors & ~line.present) line.present |= m.l2[!part].held(tag, m.l2_all_lines[!part]);
+  if (m.l2.size() > 1 && sectors & ~line.present)
+    line.present |= m.l2[!part].held(tag, m.l2_all_lines[!part]);
   const int sm = m.warp->block->sm;
   if (line.first_sm < 0) line.first_sm = sm, traffic[kFirstLines] += weight;
-  const auto opens = [&](u64 key) { return std::exchange(m.open_rows[key % m.open_rows.size()], key) != key; };
+  const auto opens = [&](u64 key) {
+    return std::exchange(m.open_rows[key % m.open_rows.size()], key) != key;
+  };
   if (access != kStore) {
     const u8 lacking = sectors & ~line.present;
     // Loads fetch pairs of sectors from DRAM.
     const u8 pairs = is_atomic(access) ? 0 : (lacking & 5) << 1 | (lacking & 10) >> 1;
     const u8 fetched = (lacking | pairs) & ~line.present;
     const u8 first = fetched & ~line.ever_read & ~line.ever_written;
-    traffic[kFetched] += weight * sectors_in(fetched), traffic[kFirstRead] += weight * sectors_in(first);
+    traffic[kFetched] += weight * sectors_in(fetched),
+        traffic[kFirstRead] += weight * sectors_in(first);
     const double now = m.warp->now.at;
-    if (fetched) traffic[kFetches] += weight, line.ready = now + m.setup.part_cycles[kFarWaits], line.fetching_sm = sm;
-    else if (now < line.ready && sm != line.fetching_sm) traffic[kJoinedFetches] += weight;
+    if (fetched)
+      traffic[kFetches] += weight, line.ready = now + m.setup.part_cycles[kFarWaits],
+                                   line.fetching_sm = sm;
+    else if (now < line.ready && sm != line.fetching_sm)
+      traffic[kJoinedFetches] += weight;
     traffic[kRowsRead] += weight * (fetched && opens(row));
     line.ever_read |= first, line.present |= fetched;
     traffic[kFirstShared] += weight * line.shared * sectors_in(first);
@@ -346,14 +374,16 @@ OPERATION(scout) {
   const auto pass = [&](const Request& request, i64 region) {
     double* traffic = m.setup.traffic + (op.site * regions_of(m) + region) * kTraffic;
     for (int i = 0; i < request.lines; i++)
-      pass_through_l2(m, site.access, first_line + request.pieces[i].line, request.pieces[i], traffic);
+      pass_through_l2(m, site.access, first_line + request.pieces[i].line, request.pieces[i],
+                      traffic);
     m.progress.work += 12 + request.lines;
     m.warp->now.at += m.setup.part_cycles[kFarWaits] / 4;
   };
   if (const u32 mask = lanes_in(site, addresses, active, kLocal))
     pass(local_request(m, op, addresses, mask, first_line), kLocalRegion);
   for (u32 mask = lanes_in(site, addresses, active, kGlobal); mask;) {
-    const Request& request = m.requests.of(addresses, take_buffer(addresses, mask), site.bytes, false, first_line, m.progress.work);
+    const Request& request = m.requests.of(addresses, take_buffer(addresses, mask), site.bytes,
+                                           false, first_line, m.progress.work);
     pass(request, kFirstBuffer + reach_buffer(m, op, request, first_line));
   }
   return kNext;

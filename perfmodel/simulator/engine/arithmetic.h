@@ -44,7 +44,7 @@ inline Step each_lane(Machine& m, const Op& op, Formula formula) {
   OPERATION(name) {                                                                              \
     return each_lane<outs>(                                                                      \
         m, op, [](u32 a, u32 b, u32 c, u32 d, u32 e, u32 f, u32 flags) { return __VA_ARGS__; }); \
-  } \
+  }                                                                                              \
   [[maybe_unused]] static const bool listed_##name = lane_functions.insert(op_##name).second;
 #define WORD(name, ...) LANE_OPERATION(name, 1, __VA_ARGS__)
 #define PAIR(name, ...) LANE_OPERATION(name, 2, __VA_ARGS__)

@@ -16,7 +16,7 @@ struct Line {
   int16_t first_sm = -1, fetching_sm = -1;
   u8 present = 0, dirty = 0, ever_read = 0, ever_written = 0;  // masks of sectors
   u8 lacking_bytes = 0;  // of sectors that were written in part
- bool shared = false;
+  bool shared = false;
   float room = 0;  // in lines
 };
 
@@ -48,7 +48,8 @@ class Cache {
   // The sectors that it has of a line, which stays where it is in the order.
   u8 held(u64 tag, double all_lines) {
     const Line* ways = &table_[scramble(tag) & (table_.size() - kWays)];
-    const Line* line = std::find_if(ways, ways + kWays, [&](const Line& x) { return x.tag == tag; });
+    const Line* line =
+        std::find_if(ways, ways + kWays, [&](const Line& x) { return x.tag == tag; });
     return line < ways + kWays && kept(*line, all_lines) ? line->present : 0;
   }
 

@@ -130,11 +130,11 @@ inline Step park(Machine& m, const Op& op, Parked parked, u32 awaited) {
 }
 
 OPERATION(branch) {
- Warp& warp = *m.warp;
- const i32 block = op.flags;
- const u32 taken = m.guarded(op);
+  Warp& warp = *m.warp;
+  const i32 block = op.flags;
+  const u32 taken = m.guarded(op);
   if (taken && warp.mode == kDetail) m.spend(warp.now, kBranches, 1);
- if (taken && warp.mode != kScout) m.sample_of(op.site).window[kTakenBranches] += m.trips;
+  if (taken && warp.mode != kScout) m.sample_of(op.site).window[kTakenBranches] += m.trips;
   if (taken == warp.mask) return warp.basic_block = block, kEndOfBlock;
   if (taken) warp.splits.push_back({block, taken, kReady, 0});
   warp.mask &= ~taken, warp.basic_block++;
@@ -142,8 +142,6 @@ OPERATION(branch) {
 }
 
 OPERATION(fall_through) { return m.warp->basic_block++, kEndOfBlock; }
-
-
 
 // Whether any lane that input 0 names is running elsewhere.
 OPERATION(diverged) {

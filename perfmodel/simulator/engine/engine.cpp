@@ -7,7 +7,6 @@
 
 namespace {
 
-
 constexpr double kMostInstructions = 1e14;  // of a warp: a day's work
 
 void start_block(Machine& m, Block& block, double at) {
@@ -45,7 +44,7 @@ void end_warp(Machine& m, Warp& warp) {
   BlockResult& result = *block.result;
   block.end.extend(warp.now);
   result.instructions += warp.instructions, result.accesses += warp.accesses;
- result.warp_cycles += warp.now.at - block.start;
+  result.warp_cycles += warp.now.at - block.start;
   if (--block.warps_left) {
     for (Barrier& barrier : block.barriers) open_if_met(m, block, barrier);
     return;
@@ -115,7 +114,8 @@ Machine* create(const Setup* setup) {
     m->ops.push_back({setup->operations[i], functions[setup->operations[i].code]});
   for (i64 i = 0; i + 1 < setup->basic_block_count; i++) {
     Op* first = &m->ops[setup->basic_blocks[i].first[kCount]];
-    first->leads_a_traceable_block = std::all_of(first, &m->ops[setup->basic_blocks[i + 1].first[kCount]], is_traceable);
+    first->leads_a_traceable_block =
+        std::all_of(first, &m->ops[setup->basic_blocks[i + 1].first[kCount]], is_traceable);
   }
   for (i64 i = 0; i < setup->constant_count; i++)
     std::fill_n(m->constants.rbegin()[i].lane, kLanes, setup->constants[i]);
@@ -141,7 +141,7 @@ void start(Machine* machine, const Run* run) {
   m.run = *run, m.progress = {}, m.ready.clear(!run->scout), m.grid_barrier = {};
   m.next_position = 0, m.blocks_left = run->block_count;
   m.in_gap = false;
- m.window_end = run->scout ? INT64_MAX : kFirstWindows * run->window_work;
+  m.window_end = run->scout ? INT64_MAX : kFirstWindows * run->window_work;
   m.sms.clear();
   if (run->scout) {
     const auto add_part = [&](double all_bytes, double none_bytes) {
@@ -151,7 +151,9 @@ void start(Machine* machine, const Run* run) {
     };
     m.l2.clear();
     add_part(setup.l2_all_bytes - run->l2_dirty_bytes, setup.l2_none_bytes - run->l2_dirty_bytes);
-    if (run->l2_dirty_bytes) add_part(setup.l2_dirty_share * setup.l2_all_bytes, setup.l2_dirty_share * setup.l2_none_bytes);
+    if (run->l2_dirty_bytes)
+      add_part(setup.l2_dirty_share * setup.l2_all_bytes,
+               setup.l2_dirty_share * setup.l2_none_bytes);
     m.open_rows.assign(4096 / run->l2_sampling, 0);
   } else {
     const double lines = setup.l1_none_bytes / kLineBytes;
@@ -179,7 +181,7 @@ void advance(Machine* machine, i64 most_work, Progress* progress) {
       break;
     }
     Warp& warp = m.ready.take();
- take_turns(m, warp.now.at);
+    take_turns(m, warp.now.at);
     m.progress.site = m.setup.basic_blocks[warp.mask ? warp.basic_block : 0].first_site;
     run_warp(m, warp, m.in_gap ? most_work : std::min(most_work, m.window_end));
   }

@@ -42,10 +42,30 @@ struct Operation {
 };
 
 enum Space { kGlobal, kShared, kLocal, kGeneric, kConstantBank };
-enum Access { kLoad, kStore, kAtomic, kCopy, kUncachedLoad, kUncachedCopy, kMergedAtomic, kRealAtomic, kSpin };
+enum Access {
+  kLoad,
+  kStore,
+  kAtomic,
+  kCopy,
+  kUncachedLoad,
+  kUncachedCopy,
+  kMergedAtomic,
+  kRealAtomic,
+  kSpin
+};
 
 // The parts of a warp's time. Cycles are counted as such; the others as events.
-enum Part { kCycles, kBranches, kSharedWaits, kShuffles, kL1Waits, kFarWaits, kBarriers, kSerialWaits, kParts };
+enum Part {
+  kCycles,
+  kBranches,
+  kSharedWaits,
+  kShuffles,
+  kL1Waits,
+  kFarWaits,
+  kBarriers,
+  kSerialWaits,
+  kParts
+};
 
 struct Site {
   i32 block, waits_for, result_scoreboard, operand_scoreboard;
@@ -66,7 +86,7 @@ enum Count {
   kLines,
   kUsefulBytes,
   kLocalRequests,
- kLocalSectors,
+  kLocalSectors,
   kSharedRequests,
   kSharedWavefronts,
   kBankConflicts,
@@ -98,8 +118,8 @@ enum Traffic {
   kFirstShared,
   kFilled,  // from DRAM, to complete a partial write
   kFirstLines,
- kFetches,  // requests that DRAM serves
- kJoinedFetches,  // those that find another SM's on its way
+  kFetches,        // requests that DRAM serves
+  kJoinedFetches,  // those that find another SM's on its way
   kRowsRead,
   kRowsWritten,
   kTraffic
@@ -139,7 +159,8 @@ struct Setup {
   const Buffer* buffers;
   const Bank* banks;
   i64 operation_count, site_count, basic_block_count, constant_count, buffer_count, row_count;
-  i64 grid[3], block[3], shared_bytes, resident_blocks, strata, barrier_buffer, has_spins, has_waits;
+  i64 grid[3], block[3], shared_bytes, resident_blocks, strata, barrier_buffer, has_spins,
+      has_waits;
   double part_cycles[kParts];
   double l1_all_bytes, l1_none_bytes, l1_strided_all_bytes, l2_all_bytes, l2_none_bytes;
   double l2_shared_ratio, l2_dirty_share, constant_miss_cycles;
@@ -154,10 +175,21 @@ struct Run {
   const i64* blocks;  // in the order in which they start
   const i64* strata;
   BlockResult* results;
-  i64 block_count, sm_count, scout, l2_sampling, l2_dirty_bytes, window_work, ticket_scale, most_polls;
+  i64 block_count, sm_count, scout, l2_sampling, l2_dirty_bytes, window_work, ticket_scale,
+      most_polls;
 };
 
-enum Status { kRunning, kFinished, kDeadlock, kPolling, kRefused, kBadJump, kStackOverflow, kFull, kEndless };
+enum Status {
+  kRunning,
+  kFinished,
+  kDeadlock,
+  kPolling,
+  kRefused,
+  kBadJump,
+  kStackOverflow,
+  kFull,
+  kEndless
+};
 
 struct Progress {
   i64 status, site, work, gaps;

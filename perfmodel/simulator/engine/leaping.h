@@ -66,7 +66,8 @@ inline i64 linear_trips(const Traced& first, const Traced& second, int l) {
   if (first.op != second.op || first.guard[l] != second.guard[l]) return 0;
   if (fixed(0) && fixed(1) && fixed(2) && fixed(3) && fixed(4) && fixed(5)) return INT64_MAX;
   if (function == op_move || function == op_add) return INT64_MAX;
-  if (function == op_select) return fixed(2) && i32(first.in[2][l]) >> 1 == i32(first.in[2][l]) ? INT64_MAX : 0;
+  if (function == op_select)
+    return fixed(2) && i32(first.in[2][l]) >> 1 == i32(first.in[2][l]) ? INT64_MAX : 0;
   if (function == op_multiply_add) return fixed(0) || fixed(1) ? INT64_MAX : 0;
   if (function == op_multiply_add_wide)
     return fixed(0) || fixed(1) ? std::min(in_range(3), low_trips) : 0;
@@ -77,9 +78,11 @@ inline i64 linear_trips(const Traced& first, const Traced& second, int l) {
   if (function != op_compare_signed && function != op_compare_unsigned) return 0;
   if (!fixed(2) || first.out[0][l] != second.out[0][l]) return 0;
   const i64 gap = i64{second.in[0][l]} - second.in[1][l];
-  const i64 step = i64{i32(second.in[0][l] - first.in[0][l])} - i32(second.in[1][l] - first.in[1][l]);
+  const i64 step =
+      i64{i32(second.in[0][l] - first.in[0][l])} - i32(second.in[1][l] - first.in[1][l]);
   const bool closes = step && (gap == 0 || (gap > 0) != (step > 0));
-  return std::min(in_range(2), closes ? std::max<i64>(0, std::abs(gap) - 1) / std::abs(step) : INT64_MAX);
+  return std::min(in_range(2),
+                  closes ? std::max<i64>(0, std::abs(gap) - 1) / std::abs(step) : INT64_MAX);
 }
 
 // At the head of a loop. Returns whether it leapt.

@@ -3,7 +3,6 @@
 #pragma once
 
 #include <array>
-
 #include <queue>
 #include <string>
 #include <unordered_map>
@@ -87,7 +86,7 @@ struct RecentStores {
   u64 tags[kCount] = {};
   u8 sectors[kCount], partial_sectors[kCount];
   int bytes[kCount];
- double times[kCount];
+  double times[kCount];
   u32 next = 0;
 };
 
@@ -133,7 +132,7 @@ struct SiteSample {
 struct BlockSample {
   double detailed = 0, skipped = 0, window_runs = 0;
   Path window, mean;
- i32 leap_delay = 0, leap_patience = 0;
+  i32 leap_delay = 0, leap_patience = 0;
   bool stale = false;  // the mean
 };
 
@@ -180,7 +179,8 @@ struct Machine {
   std::vector<Op> ops;
   std::vector<Row> constants;
   std::vector<std::array<Row, 3>> thread_indices;  // of each warp
-  std::unordered_map<u64, Contention> contention[2];  // of slices' pieces, and of real numbers' sectors
+  std::unordered_map<u64, Contention>
+      contention[2];  // of slices' pieces, and of real numbers' sectors
 
   Run run;
   Progress progress;
@@ -188,7 +188,7 @@ struct Machine {
   std::vector<Block> slots;
   std::vector<Sm> sms;
   std::vector<Cache> l2;
- double l2_all_lines[2];
+  double l2_all_lines[2];
   std::vector<u64> open_rows;
   Barrier grid_barrier;
   Turns ready;

@@ -13,7 +13,7 @@ struct Request {
     i64 line;  // counted from the first active lane's
     u8 sectors, whole_sectors;
     u8 bytes;
- u8 atomic_passes, sector_passes[4];  // each updates different words of one sector
+    u8 atomic_passes, sector_passes[4];  // each updates different words of one sector
   };
   Piece pieces[kLanes];
   int lines, sectors, distinct_bytes, distinct_addresses;
@@ -21,14 +21,15 @@ struct Request {
   int serial_wavefronts;  // if lanes with one address take turns, as in an atomic
   i64 low, high;          // bytes, counted from the start of that first line
   float tag_passes;
- bool misaligned, strided;
+  bool misaligned, strided;
 };
 
 // Most requests repeat an earlier one's pattern at another line, so patterns are remembered.
 class Requests {
  public:
   // Adds the effort to `work`.
-  const Request& of(const Addresses& addresses, u32 mask, int bytes, bool shared, u64& first_line, i64& work) {
+  const Request& of(const Addresses& addresses, u32 mask, int bytes, bool shared, u64& first_line,
+                    i64& work) {
     first_line = addresses.lane[__builtin_ctz(mask)] / kLineBytes;
     Addresses offsets;
     u64 hash = u64{mask} * bytes + shared;
@@ -52,12 +53,13 @@ class Requests {
   struct Memo {
     u32 mask = 0;
     int bytes;
- bool shared;
- Addresses offsets;
+    bool shared;
+    Addresses offsets;
     Request request;
   };
 
-  // Wide accesses go a half or a quarter of the warp at a time; in shared memory twice that, where pairs of lanes share their addresses.
+  // Wide accesses go a half or a quarter of the warp at a time; in shared memory twice that, where
+  // pairs of lanes share their addresses.
   static int lanes_at_once(const Addresses& offsets, u32 mask, int bytes, bool shared) {
     if (bytes <= 4) return kLanes;
     auto paired = [&](int distance) {
@@ -70,8 +72,9 @@ class Requests {
     return kLineBytes / bytes * (shared && (paired(1) || paired(2)) ? 2 : 1);
   }
 
-  static void analyse(const Addresses& offsets, u32 mask, int bytes, bool shared, Request& request) {
- i64 sorted[kLanes];  // the offset, above five bits for the lane
+  static void analyse(const Addresses& offsets, u32 mask, int bytes, bool shared,
+                      Request& request) {
+    i64 sorted[kLanes];  // the offset, above five bits for the lane
     int active = 0;
     request = {};
     for (int l = 0; l < kLanes; l++) {
@@ -87,8 +90,10 @@ class Requests {
     // ones: the root approximates the expected excess of the fullest bank.
     const int lines = request.lines;
     const i64 first = request.pieces[0].line, span = request.pieces[lines - 1].line - first;
-    request.strided = lines > 2 && span > 2 * lines && std::abs((request.pieces[1].line - first) * (lines - 1) - span) < lines;
-    request.tag_passes = span < lines || request.strided ? (lines + 3) / 4 : lines / 4.0 + 0.55 * std::sqrt(lines);
+    request.strided = lines > 2 && span > 2 * lines &&
+                      std::abs((request.pieces[1].line - first) * (lines - 1) - span) < lines;
+    request.tag_passes =
+        span < lines || request.strided ? (lines + 3) / 4 : lines / 4.0 + 0.55 * std::sqrt(lines);
   }
 
   static void count_sectors(const i64* sorted, int active, int bytes, Request& request) {
@@ -99,7 +104,8 @@ class Requests {
       Request::Piece& piece = request.pieces[request.lines - 1];
       if (offset >> 5 != previous >> 5) request.sectors++, filled_bytes = sector_passes = 0;
       repeats = offset == previous ? repeats + 1 : 1;
-      if (repeats > sector_passes) piece.sector_passes[offset >> 5 & 3] = ++sector_passes, piece.atomic_passes++;
+      if (repeats > sector_passes)
+        piece.sector_passes[offset >> 5 & 3] = ++sector_passes, piece.atomic_passes++;
       if (repeats > 1) continue;
       const u8 sector = 1 << (offset >> 5 & 3);
       piece.sectors |= sector, piece.bytes += bytes;

@@ -8,7 +8,7 @@
 #include "machine.h"
 
 constexpr double kLeastDetailedRuns = 512;  // of a basic block, before a gap may skip its detail
-constexpr double kGapShare = 0.7;  // of the time that has passed before it
+constexpr double kGapShare = 0.7;           // of the time that has passed before it
 constexpr int kFirstWindows = 4;  // the first window is this many times as long as the others
 
 inline void close_window(Machine& m) {
@@ -20,7 +20,9 @@ inline void close_window(Machine& m) {
     if (!site.guarded)
       sample.skipped = m.block_samples[stratum * setup.basic_block_count + site.block].skipped;
     const double executions = sample.window[kExecutions];
-    if (!executions && !sample.skipped && !sample.window[kStallCycles] && !sample.window[kTakenBranches]) continue;
+    if (!executions && !sample.skipped && !sample.window[kStallCycles] &&
+        !sample.window[kTakenBranches])
+      continue;
     // A few executions, at the edge of a window, only adjust the rates.
     const double kept = sample.rates[kExecutions] * std::max(0.0, kLeastDetailedRuns - executions);
     for (int k = 0; k < kCounts; k++) {
@@ -62,7 +64,7 @@ inline void skip_passage(Warp& warp, BlockSample& sample, double trips) {
     sample.stale = false;
   }
   sample.skipped += trips;
- warp.now.at += trips * sample.mean.at;
+  warp.now.at += trips * sample.mean.at;
   for (int k = 0; k < kParts; k++) warp.now.parts[k] += trips * sample.mean.parts[k];
 }
 
