@@ -156,11 +156,7 @@ class _Problem:
 
 
 def _start(device: Device, name: str) -> float:
-    scales = [
-        FIELDS[x].effective(getattr(device, x)) ** power
-        for x, power in FIELDS[name].proportions.items()
-    ]
-    return CARD_STARTS[name] * float(np.prod(scales))
+    return CARD_STARTS[name] * float(FIELDS[name].scale(numbers_of(device)))
 
 
 def fit_library(

@@ -1,26 +1,27 @@
 """The report of Koppelman's course: what the counters say of a launch, measured and predicted."""
 
-from collections import ChainMap
 from collections.abc import Mapping
 from typing import Any
 
 from perfmodel.devices.device import Device
+from perfmodel.families import find_model
 from perfmodel.prediction import Prediction
-from perfmodel.timing import JOB_TOTALS
 from perfmodel.validation.counters import METRICS
 from perfmodel.validation.measurement import Measurement
 
 _NAN = float("nan")
+_TERMS = (
+    *("shared_requests", "footprint_read_bytes", "footprint_write_bytes"),
+    *("imbalance", "fmas", "t_fp_s", "t_ls_s"),
+)
 
 
 def report(
     row: Measurement, prediction: Prediction, device: Device
 ) -> dict[str, tuple[float, float]]:
     """Each column's measured and predicted value. NaN where a counter or a term is missing."""
-    totals = {
-        x: prediction.terms[f"total_{x}"] for x in JOB_TOTALS if f"total_{x}" in prediction.terms
-    }
-    terms = ChainMap(totals, prediction.terms)  # type: ignore[arg-type]
+    model, terms = find_model(row.family), prediction.terms
+    terms = {x: terms[model.job_total(x)] for x in (*METRICS, *_TERMS) if x in terms}
     predicted = {name: terms[name] for name in METRICS if name in terms}
     requests = ("global_load_requests", "global_store_requests", "shared_requests")
     measured = dict(row.counters)

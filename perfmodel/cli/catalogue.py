@@ -18,12 +18,15 @@ def families(
 ) -> None:
     """List the kernel families, or one family's parameters."""
     from perfmodel.data_parameter import Data
+    from perfmodel.devices.schema import FIELDS
     from perfmodel.families import BUILT_IN, find_family, find_model
     from perfmodel.parameters import Choice
 
     if family is None:
         records = [{"family": name, "summary": find_family(name).summary} for name in BUILT_IN]
         return print_records(records, style)
+
+    model = find_model(family)
 
     def describe(parameter: Any) -> dict[str, str]:
         if isinstance(parameter, Choice):
@@ -32,19 +35,24 @@ def families(
             )
         else:
             values = f"{parameter.least:.13g} to {parameter.most:.13g}"
-        default = "required" if parameter.default is None else str(parameter.default)
-        default = "the compiler's" if default == parameter.name else default
-        default = (
-            "chosen by the model" if len(default) > 30 or default.startswith("best_") else default
-        )
         return {
             "parameter": parameter.name,
-            "default": default,
+            "default": _default_text(parameter, {*model.parameters, *FIELDS}),
             "values": values,
             "meaning": parameter.meaning,
         }
 
-    print_records([describe(x) for x in find_model(family).parameters.values()], style)
+    print_records([describe(x) for x in model.parameters.values()], style)
+
+
+def _default_text(parameter: Any, inputs: set[str]) -> str:
+    """A formula is shown if it is of parameters and device fields alone."""
+    if parameter.default is None:
+        return "required"
+    used = {symbol.name for symbol in getattr(parameter.default, "free_symbols", ())}
+    if parameter.name in used:
+        return "the compiler's"
+    return str(parameter.default) if used <= inputs else "chosen by the model"
 
 
 def devices(

@@ -86,13 +86,13 @@ class Relatives:
         return Entry(min(max(float(f"{value:.4g}"), field.least), field.most), "inherited", source)
 
     def _scale(self, device: Device, field: Field) -> float | None:
-        scale = 1.0
+        values = {}
         for name, power in field.proportions.items():
             entry = self._entry(device, name)
             if not entry or (power < 0 and not entry.value):
                 return None
-            scale *= FIELDS[name].effective(entry.value) ** power
-        return scale
+            values[name] = entry.value
+        return field.scale(values)
 
     def _donors(self, device: Device, field: Field) -> list[tuple[str, str, float]]:
         """Name, architecture and scaled value."""

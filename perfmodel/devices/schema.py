@@ -3,6 +3,7 @@
 Names carry their units. Lanes and "per cycle" rates are those of one SM.
 """
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from types import SimpleNamespace
@@ -30,6 +31,11 @@ class Field:
     def proportions(self) -> Mapping[str, float]:
         """The powers of earlier fields that scale this one, when it comes from another card."""
         return _PROPORTIONS.get(self.name, {})
+
+    def scale(self, values: Mapping[str, float]) -> float:
+        """The product of its `proportions` at these values."""
+        powers = self.proportions.items()
+        return math.prod(FIELDS[name].effective(values[name]) ** power for name, power in powers)
 
     def effective(self, value: Any) -> Any:
         """What of this value the fields that go with it depend on."""
