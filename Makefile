@@ -21,6 +21,7 @@ benchmark: .venv/base
 	$(BIN)/python -m pip install -q -e '.[benchmark,cuda]'
 	$(BIN)/python -m perfmodel.validation.speed
 	$(BIN)/python -m perfmodel.validation.sweep_speed
+	$(BIN)/python -m perfmodel.validation.table_speed
 	$(BIN)/python -m perfmodel.validation.simulator_speed
 
 clean:

@@ -2,6 +2,7 @@
 
 import os
 from copy import copy
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -12,14 +13,15 @@ from perfmodel.exporting import columns_of, is_missing
 from perfmodel.tables import column_key, parse_number, read_table
 
 LABELS = ("label", "name")
+RESULTS = ("time_us",)  # tells the header from a title, where no column is required
 
 
 class Data:
     def __init__(self, given: Any, *required: str) -> None:
-        self.path, self._delimiter, self._lines = None, ",", None
+        self.path, self._table = None, None
         if isinstance(given, str | os.PathLike):
-            table = read_table(Path(given), required)
-            self.path, self._delimiter, self._lines = table.path, table.delimiter, table.lines
+            table = read_table(Path(given), required, telling=() if required else RESULTS)
+            self.path, self._table = table.path, table
             self.columns: dict[str, Any] = dict(zip(table.titles, table.columns, strict=True))
         else:
             self.columns = columns_of(given)
@@ -47,6 +49,8 @@ class Data:
 
     def _cells(self, name: str) -> list[Any]:
         self.require(name)
+        if self._table:
+            self._table.position(name)  # refuses two columns of this name
         cells = self.columns[name if name in self.columns else self._titles[column_key(name)]]
         if hasattr(cells, "to_numpy"):
             cells = cells.to_numpy(dtype=object, na_value=None)
@@ -66,23 +70,21 @@ class Data:
     def numbers(self, name: str, positive: bool = False) -> Any:
         """NaN for a blank, and throughout if there is no such column."""
         values = np.full(self.size, np.nan)
+        table = self._table
+        parse = (
+            table.number_parser(name, False) if table else partial(parse_number, name, whole=False)
+        )
         for row, cell in enumerate(self._cells(name) if name in self else ()):
             try:
-                values[row] = self._number(name, cell)
+                values[row] = parse(cell) if isinstance(cell, str) else _number(name, cell)
+                if np.isinf(values[row]):
+                    raise InputError(f"{name} must be finite, not {cell!r:.60}")
                 if positive and values[row] <= 0:
                     raise InputError(f"{name} must be above zero, not {values[row]:g}")
             except InputError as error:
-                place = f"{self.path}, line {self._lines[row]}" if self._lines else f"row {row + 1}"
+                place = f"{self.path}, line {table.lines[row]}" if table else f"row {row + 1}"
                 raise InputError(f"{place}: {error}") from None
         return values
-
-    def _number(self, name: str, cell: Any) -> float:
-        if isinstance(cell, str):
-            return parse_number(name, cell, False, self._delimiter)
-        try:
-            return np.nan if cell is None else float(cell)
-        except (TypeError, ValueError):
-            raise InputError(f"{name} must be a number, not {cell!r:.60}") from None
 
     def complete(self, *names: str) -> Any:
         """A mask of the rows that have a number in all these columns. There must be one."""
@@ -105,6 +107,13 @@ class Data:
         words = [[f"{title}={x}" for x in self.texts(title)] for title in self.varying()]
         labels = [" ".join(row) for row in zip(*words, strict=True)]
         return np.array(labels or [str(row + 1) for row in range(self.size)], dtype=object)
+
+
+def _number(name: str, cell: Any) -> float:
+    try:
+        return np.nan if cell is None else float(cell)
+    except (TypeError, ValueError):
+        raise InputError(f"{name} must be a number, not {cell!r:.60}") from None
 
 
 def groups(labels: Any, rows: Any = True) -> dict[str, Any]:

@@ -1,9 +1,8 @@
 """The rows of a table as parameters of families, grouped so that each group is one array call."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from difflib import get_close_matches
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +12,9 @@ from perfmodel.errors import InputError, unknown
 from perfmodel.families import find_model
 from perfmodel.model import Model
 from perfmodel.parameters import Choice, Parameter
-from perfmodel.tables import MissingColumns, Table, column_key, parse_number, read_table
+from perfmodel.tables import Table, column_key, read_table
+
+SAMPLED_ROWS = 100  # of a column that is not read, to see what it may be
 
 
 @dataclass(frozen=True)
@@ -26,35 +27,42 @@ class Batch:
         return {name: values[index] for name, values in self.parameters.items()}
 
 
-def parse_value(parameter: Parameter, text: str, delimiter: str = ",") -> Any:
+def _parser(table: Table, parameter: Parameter) -> Callable[[str], Any]:
     if isinstance(parameter, Choice):
-        return parameter.plain(parameter.check(text))
-    value = parse_number(parameter.name, text, parameter.whole, delimiter)
-    if not parameter.admits(value):
-        parameter.check(value)
-    return parameter.plain(value)
+        return lambda text: parameter.plain(parameter.check(text))
+    number_of = table.number_parser(parameter.name, parameter.whole)
+
+    def parse(text: str) -> int | float:
+        if not parameter.admits(value := number_of(text)):
+            parameter.check(value)
+        return parameter.plain(value)
+
+    return parse
 
 
 def read_batches(
     path: Path,
     family: str | None,
     fixed: Mapping[str, Any],
-    titles: list[str],
+    titles: Sequence[str] | None,
     default_family: str | None = None,
 ) -> tuple[Table, list[Batch]]:
     """`fixed` gives parameters for all rows. Without a family, a column `family` names each's."""
+
+    def required_by(name: str) -> list[str]:
+        return [x for x in find_model(name).required if x not in fixed]
+
     if family is None:
-        try:
-            table = read_table(path, ["family"], titles)
-        except MissingColumns:
-            if not default_family:
-                raise
-            return read_batches(path, default_family, fixed, titles)
+        required = required_by(default_family) if default_family else ["family"]
+        telling = (
+            ["family"] if required else ["family", *find_model(str(default_family)).parameters]
+        )
+        table = read_table(path, required, titles, telling)
         return table, batches_of(table, fixed, default_family)
-    required = [name for name in find_model(family).required if name not in fixed]
-    table = read_table(path, required, titles)
+    required = required_by(family)
+    table = read_table(path, required, titles, () if required else find_model(family).parameters)
     for row, name in enumerate(table.parsed("family", str) or []):
-        if name and name != family:
+        if name and name != family and column_key(name) != family:
             raise table.error(row, f"the row is for {name}, and {family} was asked for")
     return table, _batches(table, family, list(range(len(table.lines))), fixed)
 
@@ -85,11 +93,11 @@ def _batches(table: Table, family: str, rows: list[int], fixed: Mapping[str, Any
     model, own = find_model(family), table.subset(rows)
     columns = {}
     for name, parameter in model.parameters.items():
-        values = own.parsed(name, partial(parse_value, parameter, delimiter=table.delimiter))
+        values = own.parsed(name, _parser(table, parameter))
         if values is not None and name in fixed:
             raise InputError(f"{name} is given both as a column of {table.path} and as an argument")
-        if name in model.required and name not in fixed and (values is None or None in values):
-            raise own.error(values.index(None) if values else 0, f"{name} is blank")
+        if name in model.required and name not in fixed:
+            own.required(name, values)
         if values is not None:
             columns[name] = values
 
@@ -112,13 +120,24 @@ def _batches(table: Table, family: str, rows: list[int], fixed: Mapping[str, Any
 
 def likely_misspelt(table: Table, models: list[Model], more: Iterable[str] = ()) -> list[str]:
     """Notes on columns that pass through unread, yet look like a parameter left at its default."""
-    names = {name for model in models for name in (*model.parameters, *more)}
-    unused = sorted(name for name in names if table.position(name) is None)
-    return [
-        f"column {title!r} is not read; did you mean {match!r}?"
-        for title in unread_titles(table, names)
-        for match in get_close_matches(column_key(title), unused, n=1, cutoff=0.75)
-    ]
+    parameters = {name: x for model in models for name, x in model.parameters.items()}
+    unused = [name for name in (*parameters, *more) if table.position(name) is None]
+    unread, notes = set(unread_titles(table, [*parameters, *more])), []
+    for title, cells in zip(table.titles, table.columns, strict=True):
+        if title not in unread:
+            continue
+        key, words = column_key(title), set(filter(None, cells[:SAMPLED_ROWS]))
+        matches = get_close_matches(key, unused, n=1, cutoff=0.75)
+        matches += [name for name in unused if key in (f"{name}_size", f"{name}_count")]
+        matches += [name for name in unused if _are_options(words, parameters.get(name))]
+        notes += [f"column {title!r} is not read; did you mean {x!r}?" for x in matches[:1]]
+    return notes
+
+
+def _are_options(words: set[str], parameter: Parameter | None) -> bool:
+    if not words or not isinstance(parameter, Choice):
+        return False
+    return all(parameter.word_for(word) for word in words)
 
 
 def unread_titles(table: Table, names: Iterable[str]) -> list[str]:

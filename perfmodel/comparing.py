@@ -1,8 +1,7 @@
 """Comparing devices on a workload: time, cost and memory, and how sure the ranking is."""
 
 import math
-import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from numbers import Real
 from typing import Any
@@ -11,13 +10,14 @@ import numpy as np
 
 from perfmodel.devices import DeviceLike, answers_to, find_device
 from perfmodel.devices.device import Device
-from perfmodel.errors import InputError
+from perfmodel.errors import InputError, brief
 from perfmodel.families import find_model
 from perfmodel.prediction import predict
 from perfmodel.workload import Workload, WorkloadLike, read_workload
 
 BUYERS_CONDITIONS = {"cache": "cold", "load": "sustained"}
 US_PER_HOUR = 3.6e9
+MOST_PRICE = 1e12
 DOMINANT = 3  # rows, and limiters, to name
 LEFT_OUT = (
     "the total holds the listed kernels alone: no attention, FP8, communication between GPUs "
@@ -41,7 +41,7 @@ def compare(
     workload: WorkloadLike,
     devices: Sequence[DeviceLike] | DeviceLike,
     prices: Mapping[str, float] | None = None,
-    columns: Sequence[str] = (),
+    columns: Sequence[str] | str = (),
     **parameters: Any,
 ) -> Comparison:
     """A workload (a table, a launch list, an example's name, or records) on each device.
@@ -49,14 +49,20 @@ def compare(
     `prices` are per GPU-hour, by device name. `columns` names those of a table without a header.
     `parameters` hold for all rows; `cache` and `load` default to cold and sustained.
     """
-    given = [devices] if isinstance(devices, str | os.PathLike | Device) else list(devices)
+    several = isinstance(devices, Iterable) and not isinstance(devices, str)
+    given: list[Any] = list(devices) if several else [devices]  # type: ignore[arg-type]
     found = [find_device(x) for x in given]
     if not found:
         raise InputError("name the devices to compare")
     names = [device.name for device in found]
     names = [f"{x} ({i + 1})" if names.count(x) > 1 else x for i, x in enumerate(names)]
     price_of = _prices(found, [str(x) for x in given], prices or {})
-    work = read_workload(workload, parameters, columns)
+    for name in (
+        name for name, x in parameters.items() if isinstance(x, list | tuple) or np.ndim(x)
+    ):
+        raise InputError(f"{name} holds for all rows, so it takes one value; or make it a column")
+    titles = columns.replace(",", " ").split() if isinstance(columns, str) else columns
+    work = read_workload(workload, parameters, titles)
     runs = [_Run(work, device, name) for device, name in zip(found, names, strict=True)]
     base = next((run for run in runs if not run.refusal), runs[0])
     records = [run.summary(base, price) for run, price in zip(runs, price_of, strict=True)]
@@ -71,14 +77,22 @@ def _prices(
     devices: list[Device], given: list[str], prices: Mapping[str, float]
 ) -> list[float | None]:
     found: list[float | None] = [None] * len(devices)
+    if not hasattr(prices, "items") or not all(isinstance(x, str) for x in prices):
+        raise InputError(f"prices must map the names of devices to numbers, not be {brief(prices)}")
     for name, price in prices.items():
-        if not isinstance(price, Real) or not 0 < float(price) < math.inf:
-            raise InputError(f"the price of {name} must be a positive number, not {price!r}")
+        if isinstance(price, bool) or not isinstance(price, Real) or not 0 < price <= MOST_PRICE:
+            raise InputError(
+                f"the price of {name} must be a positive number up to {MOST_PRICE:g}, "
+                f"not {brief(price)}"
+            )
         own = [
             i for i, x in enumerate(devices) if answers_to(x, name) or given[i : i + 1] == [name]
         ]
         if not own:
-            raise InputError(f"there is a price for {name}, which is not among the devices")
+            known = ", ".join(device.name for device in devices)
+            raise InputError(
+                f"there is a price for {name}, which is not among the devices: {known}"
+            )
         for index in own:
             found[index] = float(price)
     return found
@@ -150,7 +164,8 @@ class _Run:
     def _dominant(self, labels: Any) -> str | None:
         if self.refusal:
             return None
-        names, index = np.unique(np.asarray(labels, dtype=str), return_inverse=True)
+        names = sorted(set(labels))  # an array of texts would pad each to the longest
+        index = list(map({name: i for i, name in enumerate(names)}.__getitem__, labels))
         shares = np.bincount(index, self.time_us) / self.time_us.sum()
         largest = np.argsort(-shares, kind="stable")[:DOMINANT]
         return (

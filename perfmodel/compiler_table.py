@@ -13,8 +13,9 @@ from typing import Any
 import numpy as np
 
 from perfmodel.errors import InputError
-from perfmodel.files import read_text, write_text
+from perfmodel.files import write_text
 from perfmodel.parameters import Parameter
+from perfmodel.tables import read_table
 
 
 def _positions(axis: Any, values: Any) -> Any:
@@ -39,11 +40,12 @@ class CompilerTable:
     def rows(self) -> list[dict[str, str]]:
         if not self.facts or not self.path.exists():
             return []
-        reader = csv.DictReader(io.StringIO(read_text(self.path)))
+        table = read_table(self.path, ())
         for name in ("architecture", *(define.name for define in self.defines)):
-            if name not in (reader.fieldnames or ()):
+            if name not in table.titles:
                 raise InputError(f"{self.path} has no column {name}; run `perfmodel inspect`")
-        return list(reader)
+        rows = zip(*table.columns, strict=True)
+        return [dict(zip(table.titles, row, strict=True)) for row in rows]
 
     def nearest_architecture(self, compute_capability: str) -> str | None:
         """The device's own; else the nearest of its generation; else the nearest of all."""

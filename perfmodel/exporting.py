@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, TextIO
 
 from perfmodel.errors import InputError
-from perfmodel.files import replacing
+from perfmodel.files import check_writable, replacing
 
 Columns = Sequence[tuple[str, Any]]  # pairs, since a user's titles may repeat
 STYLES = {".csv": "csv", ".json": "json", ".tex": "latex", ".md": "markdown", ".txt": "table"}
@@ -45,12 +45,10 @@ def write_table(table: Any, path: str | os.PathLike[str]) -> None:
         write_columns(columns, style, file)
 
 
-def check_writable(path: Path) -> None:
+def check_table_path(path: Path) -> None:
     """Raises now what `write_table` would raise after a long computation."""
     _style_of(path)
-    folder = next(x for x in path.absolute().parents if x.exists())
-    if path.is_dir() or not folder.is_dir() or not os.access(folder, os.W_OK):
-        raise InputError(f"cannot write {path}")
+    check_writable(path)
 
 
 def _style_of(path: Path) -> str:

@@ -69,8 +69,10 @@ class Expression:
             with np.errstate(all="ignore"):
                 return self._evaluate(values)
         except TypeError:
+            words = [f"{x} is {values[x]!r:.40}" for x in self.names if isinstance(values[x], str)]
             raise InputError(
                 f"{self.text!r:.80} does arithmetic on a word, or miscounts a function's arguments"
+                + "".join(f"; {word}" for word in words)
             ) from None
 
     def __reduce__(self) -> tuple[Any, ...]:

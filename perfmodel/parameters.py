@@ -1,5 +1,6 @@
 """The parameters of a family: their symbols, and checking the values that users give."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -7,13 +8,14 @@ from typing import Any
 import numpy as np
 from sympy import Add, Expr, Symbol
 
-from perfmodel.errors import InputError, unknown
+from perfmodel.errors import InputError, brief, nearest, unknown
 
 _SPELLINGS = {
     "half": "fp16",
     "float16": "fp16",
     "f16": "fp16",
     "bfloat16": "bf16",
+    "nv_bfloat16": "bf16",
     "float": "fp32",
     "float32": "fp32",
     "f32": "fp32",
@@ -50,7 +52,7 @@ class Number:
                 raise TypeError
             array = given.astype(np.float64)
         except (TypeError, ValueError, OverflowError):
-            raise InputError(f"{self.name} must be a number, not {value!r:.60}") from None
+            raise InputError(f"{self.name} must be a number, not {brief(value)}") from None
         exact = not self.whole or given.dtype.kind in "iu" or (array == np.floor(array)).all()
         if array.size and not (exact and self.least <= array.min() and array.max() <= self.most):
             good = (array >= self.least) & (array <= self.most)
@@ -101,16 +103,25 @@ class Choice:
 
     def check(self, value: Any) -> Any:
         """The index of each word among the options."""
-        words, positions = np.unique(np.asarray(value, dtype=str), return_inverse=True)
+        try:
+            texts = np.asarray(value, dtype=str)
+        except ValueError:
+            raise InputError(f"{self.name} must be a word, not {brief(value)}") from None
+        words, positions = np.unique(texts, return_inverse=True)
         indices = np.array([self._index(str(word)) for word in words], dtype=np.float64)
-        return indices[positions].reshape(np.shape(value))[()]
+        return indices[positions].reshape(texts.shape)[()]
+
+    def word_for(self, text: str) -> str | None:
+        """The option that is meant: fp16 for torch.float16, c10::Half, __half or np.float16."""
+        spelt = re.split(r"\.|::", text.strip().lower())[-1].lstrip("_").removesuffix("'>")
+        return next((x for x in (text, spelt, _SPELLINGS.get(spelt)) if x in self.words), None)
 
     def _index(self, word: str) -> int:
-        spelt = word.strip().lower().rpartition(".")[2]  # torch.float16, np.float32
-        for candidate in (word, spelt, _SPELLINGS.get(spelt)):
-            if candidate in self.options:
-                return self.options.index(candidate)
-        raise InputError(f"{self.name} must be one of {', '.join(self.options)}, not {word!r:.60}")
+        if (found := self.word_for(word)) is not None:
+            return self.options.index(found)
+        hint = f"; did you mean {x!r}?" if (x := nearest(word, self.options)) else ""
+        options = ", ".join(self.options)
+        raise InputError(f"{self.name} must be one of {options}, not {word!r:.60}{hint}")
 
     def inputs(self, checked: Any) -> dict[str, Any]:
         return {

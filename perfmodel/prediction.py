@@ -10,6 +10,7 @@ import numpy as np
 
 from perfmodel.devices import DeviceLike, find_device
 from perfmodel.devices.device import Device
+from perfmodel.devices.schema import FIELDS
 from perfmodel.errors import InputError, unknown
 from perfmodel.families import find_model
 from perfmodel.family import Family
@@ -19,6 +20,7 @@ from perfmodel.native import native_replay
 from perfmodel.tape import NumpyReplay
 
 RESULTS = ("time_us", "low_us", "high_us", "limiter")  # the columns that tables show
+_FOOTPRINTS = ("footprint_read_bytes", "footprint_write_bytes")
 LEAST_SAVING = 0.1  # of the time, for a suggestion to be made
 CHUNK_POINTS = 8192  # so that the intermediate arrays stay in the processor's cache
 NATIVE_CHUNK_POINTS = 32768  # a C loop has no such arrays
@@ -64,6 +66,8 @@ def prediction_at(points: "Points") -> Prediction:
     regime = np.asarray(points.value(REGIME) if len(known) > 1 else 0, dtype=np.intp)
     low, high = np.array([(x.low, x.high) for x in known]).T
     notes = [known[index].note for index in np.unique(regime) if known[index].note]
+    if points.shape == ():
+        notes += memory_notes(points.operand_bytes(), points.device)
 
     def part_us(part: str) -> Any:
         return points.value(model.parts[part]) + 0 * time_us  # NaN where the time is
@@ -77,6 +81,16 @@ def prediction_at(points: "Points") -> Prediction:
         terms=_Lazy("term", model.symbols, points.value),
         notes=(*points.device.notes, *notes, *points.compiler_notes(), *points.family_notes()),
     )
+
+
+def memory_notes(operand_bytes: float, device: Device) -> list[str]:
+    """Operands too large for this device get a note; too large for any, a refusal."""
+    size = f"the operands take {operand_bytes / 1e9:,.4g} GB"
+    if operand_bytes > FIELDS["memory_bytes"].most:
+        raise InputError(f"{size}, which is far beyond any GPU's memory")
+    if operand_bytes > getattr(device, "memory_bytes", math.inf):
+        return [f"{size}, and {device.name} has {device.memory_bytes / 1e9:.4g} GB"]
+    return []
 
 
 def _rounded(value: float) -> str:
@@ -137,6 +151,9 @@ class Points:
 
     def value(self, name: str) -> Any:
         return self.evaluate([name])[0]
+
+    def operand_bytes(self) -> Any:
+        return sum(self.evaluate([self.model.job_total(x) for x in _FOOTPRINTS]))
 
     def refusal(self) -> str | None:
         """Why a single point cannot launch, with its numbers; None if it can."""

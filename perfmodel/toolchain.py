@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from perfmodel.errors import InputError
-from perfmodel.files import read_text, replacing, write_text
+from perfmodel.files import decode, read_bytes, read_text, replacing, write_text
 
 KERNELS = Path(__file__).parent / "kernels"
 _INCLUDE = re.compile(rb'^\s*#\s*include\s*["<]([^">]+)[">]', re.MULTILINE)
@@ -59,17 +59,18 @@ def cache_folder() -> Path:
 
 
 def source_files(*sources: Path, includes: Sequence[Path] = ()) -> dict[Path, bytes]:
-    """The sources and their headers: those beside them, in `includes` or in `kernels/`."""
+    """The sources and their headers: those beside them, in `includes` or in `kernels/`.
+
+    Text is given as UTF-8 with plain line ends, so that a digest does not depend on the editor.
+    """
     found, seen, pending = {}, set(), list(sources)
     while pending:
         path = Path(os.path.abspath(pending.pop()))
+        data = read_bytes(path)
         if (real := path.resolve()) in seen:
             continue
         seen.add(real)
-        try:
-            found[path] = path.read_bytes()
-        except OSError as error:
-            raise InputError(f"cannot read {path}: {error.strerror}") from None
+        found[path] = data if (text := decode(data)) is None else text.encode()
         for name in map(os.fsdecode, _INCLUDE.findall(found[path])):
             folders = (path.parent, real.parent, *includes, KERNELS)
             pending += [x / name for x in folders if os.path.isfile(x / name)][:1]
@@ -124,16 +125,16 @@ def build_foreign_cubin(
     text, suffix = read_text(source), "ptx" if source.suffix.lower() == ".ptx" else "cu"
     folders = [folder.absolute() for folder in (source.parent, *includes)]
     if suffix == "cu":
-        name = str(source.absolute()).replace("\\", "\\\\").replace('"', '\\"').replace("\n", " ")
-        text = f'{before}\n#line 1 "{name}"\n{text}\n\n#line 1 "the launch"\n{after}\n'
+        text = f'{before}\n{_first_line(source)}{text}\n\n#line 1 "the launch"\n{after}\n'
         flags += ("--expt-relaxed-constexpr", "--extended-lambda")
     flags += ("-O3", "-w", "-cubin", "-lineinfo", f"-arch={architecture}")
     headers = source_digest(source, includes=folders)
     target = _cached("kernels", "cubin", text, headers, compiler_version(), *flags)
     if not target.exists():
         _require_gcc()
-        paths = os.pathsep.join([*map(str, folders), *filter(None, [os.environ.get("CPATH")])])
         with tempfile.TemporaryDirectory() as folder, replacing(target) as scratch:
+            searched = _include_path(source, folders, Path(folder))
+            paths = os.pathsep.join([*searched, *filter(None, [os.environ.get("CPATH")])])
             unit = f"perfmodel-unit.{suffix}"
             Path(folder, unit).write_text(text, encoding="utf-8", errors="surrogateescape")
             environment = os.environ | {"CPATH": paths}
@@ -143,6 +144,38 @@ def build_foreign_cubin(
                 raise InputError(str(error).replace(unit, str(source))) from None
             shutil.copyfile(Path(folder, "unit.cubin"), scratch)
     return target
+
+
+def _first_line(source: Path) -> str:
+    """Makes messages and line numbers name this file, wherever its text is compiled."""
+    name = str(source.absolute()).replace("\\", "\\\\").replace('"', '\\"').replace("\n", " ")
+    return f'#line 1 "{name}"\n'
+
+
+def _include_path(source: Path, folders: Sequence[Path], scratch: Path) -> list[str]:
+    """The folders as CPATH can hold them; before them, copies of headers that gcc cannot read."""
+
+    def copy_of(path: Path) -> Path:
+        return Path(scratch, "headers", *Path(os.path.abspath(path)).parts[1:])
+
+    _, *headers = source_files(source, includes=folders).items()
+    # gcc takes a byte-order mark and any line ends, but no UTF-16, nor names in Windows-1252.
+    if not all(_is_utf8(read_bytes(path)) for path, _ in headers):
+        for path, data in headers:
+            with replacing(copy_of(path)) as copy:
+                copy.write_bytes(os.fsencode(_first_line(path)) + data)
+        folders = [*map(copy_of, folders), *folders]
+        for folder in folders[: len(folders) // 2]:
+            folder.mkdir(parents=True, exist_ok=True)  # for includes such as "../a.h"
+    names = list(map(str, folders))
+    for index in (i for i, name in enumerate(names) if os.pathsep in name):
+        names[index] = str(scratch / f"folder-{index}")
+        os.symlink(folders[index], names[index])
+    return names
+
+
+def _is_utf8(data: bytes) -> bool:
+    return b"\0" not in data and data.decode(errors="ignore").encode() == data
 
 
 @cache

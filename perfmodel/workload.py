@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 
 from perfmodel.batches import Batch, batches_of, likely_misspelt, read_batches, unread_titles
-from perfmodel.errors import InputError
+from perfmodel.errors import InputError, nearest
 from perfmodel.families import find_model
 from perfmodel.simulator.launches import Entry, is_launch_list, read_launches, whole_number
-from perfmodel.tables import Table, parse_number, table_of
+from perfmodel.tables import Table, table_of
 
 EXAMPLES = Path(__file__).parent / "workloads"
 DEFAULT_FAMILY = "matmul"
@@ -21,7 +21,7 @@ LABELS = ("name", "layer", "label")
 SUM_LABELS = ("total", "totals", "subtotal", "grand total")
 MOST_COUNT = 1e18
 
-WorkloadLike = str | os.PathLike[str] | Sequence[Mapping[str, Any]]
+WorkloadLike = str | os.PathLike[str] | Sequence[Mapping[str, Any]] | Mapping[str, Any]
 
 
 @dataclass(frozen=True)
@@ -38,7 +38,7 @@ class Workload:
 def read_workload(
     source: WorkloadLike, fixed: Mapping[str, Any], titles: Sequence[str]
 ) -> Workload:
-    """From a table, a launch list, the name of an example, or records."""
+    """From a table, a launch list, the name of an example, records or a DataFrame."""
     if is_launch_list(source):
         entries = read_launches(str(source))
         calls = [
@@ -49,9 +49,7 @@ def read_workload(
         names, amounts = [x.name for x in entries], np.array(calls, dtype=np.float64)
         return Workload([], names, amounts, 0 * amounts, [], entries, fixed)
     if isinstance(source, str | os.PathLike):
-        example = EXAMPLES / f"{os.fspath(source)}.csv"
-        path = example if not os.path.exists(source) and example.is_file() else Path(source)
-        table, batches = read_batches(path, None, fixed, list(titles), DEFAULT_FAMILY)
+        table, batches = read_batches(_path_of(source), None, fixed, titles, DEFAULT_FAMILY)
     else:
         table = table_of(source, "the workload")
         batches = batches_of(table, fixed, DEFAULT_FAMILY)
@@ -74,9 +72,20 @@ def read_workload(
     return Workload(batches, names, counts, _amounts(table, "copies"), notes)
 
 
+def _path_of(source: str | os.PathLike[str]) -> Path:
+    name, examples = os.fspath(source), {path.stem: path for path in EXAMPLES.glob("*.csv")}
+    if os.path.exists(name):
+        return Path(name)
+    if name not in examples and (example := nearest(name, examples)):
+        raise InputError(f"there is no file {name}; did you mean the example {example!r}?")
+    return examples.get(name, Path(name))
+
+
 def _amounts(table: Table, name: str) -> Any:
+    number_of = table.number_parser(name, whole=True)
+
     def parse(text: str) -> float:
-        value = parse_number(name, text, True, table.delimiter)
+        value = number_of(text)
         if not (0 <= value <= MOST_COUNT and value == math.floor(value)):
             raise InputError(f"{name} must be a whole number from 0 to {MOST_COUNT:g}, not {text}")
         return value

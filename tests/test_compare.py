@@ -80,7 +80,7 @@ def test_the_examples(run, path):
 @pytest.mark.parametrize(
     ("rows", "prices", "message"),
     [
-        ([], {}, "not empty"),
+        ([], {}, "is empty"),
         ([LAYER | {"count": -1}], {}, "line 1: count must be"),
         ([LAYER | {"count": 0}], {}, "every count is 0"),
         ([LAYER, {"m": 1, "n": 1}], {}, "line 2: k is blank"),

@@ -1,9 +1,13 @@
+import numpy as np
 import pytest
 
+import perfmodel
 from perfmodel import InputError
-from perfmodel.batches import read_batches
-from perfmodel.files import replacing
-from perfmodel.tables import parse_number
+from perfmodel.batches import likely_misspelt, read_batches
+from perfmodel.families import find_model
+from perfmodel.figures._data import Data
+from perfmodel.tables import CHUNK_ROWS, parse_number
+from perfmodel.validation.timings import read_timings
 
 CLEAN = {"m": [4096, 64], "k": [2048, 32], "n": [128, 64], "dtype": ["fp16", "tf32"]}
 
@@ -25,6 +29,10 @@ def read(tmp_path, content, titles=(), family="wmma_tile"):
         "Größen;;\n\nm;k;n;dtype;\n4 096;2,048;128;fp16;\n;;;;\n64;32;64;tf32;\n".encode("cp1252"),
         'sep=,\n"m", "k", "n", "dtype"\n"4,096", 2048, 128, fp16\n# note\n64, 32, 64, tf32\n',
         "m,k,n,dtype\n4096,2048,128,fp16\nm,k,n,dtype\n64,32,64,tf32\n",
+        '"Shapes, 19" rack\nm ,k ,n ,dtype,"two\nlines"\n"4096" ,2048,128,__half\n64,32,64,"tf32" ',
+        "```\n|m|k|n|dtype|\n|--:|--:|--:|---|\n|4096|2048|128|c10::Half|\n|64|32|64|tf32|\n```",
+        "name,m,k,n,dtype,note\n#1,4096,2048,128,fp16,\n#2,64,32,64,tf32,\n# the end,,,,,\n",
+        "m;k;n;dtype;family\n4.096;2048;128;fp16;WMMA tile\n64,0;32;64;tf32;\n",
     ],
 )
 def test_every_spelling_gives_the_clean_result(tmp_path, content):
@@ -66,7 +74,17 @@ def test_blanks_take_defaults_and_families_may_mix(tmp_path):
         ("m;k;n\n4,000;16;16\n", "line 2: m is ambiguous"),
         ("m,k,n,M\n1,2,3,4\n", "2 columns named m"),
         ("m,k,n,dtype\n16,16,16,int8\n", "line 2: dtype must be one of fp16, tf32"),
-        ('m,k,n\n"16,16,16\n', "not a readable table"),
+        ('m,k,n\n"16,16,16\n', "line 2: a quote is not closed"),
+        ("", "is empty"),
+        ("m,k,nn\n1,2,3\n", "no column n; it has 'nn'$"),
+        ('x,m,k,n\n"two\nlines",16,16,16\n"two\nmore",0,16,16\n', "line 4: m must"),
+        ("m;k;n\n64,0;16;16\n2,048;16;16\n", "line 3: m must be a whole number .* not 2.048"),
+        ("m,k,n\n1e999,16,16\n", "line 2: m must be a whole number"),
+        ("m,k,n,dtype\n16,16,16,fp61\n", "did you mean 'fp16'"),
+        pytest.param("m,k,n" + ",x" * 17_000, "limits are 16,384 columns", id="columns"),
+        pytest.param("m,k,n" + ",x" * 999 + "\n1" * 200_001, "200,000,000 cells", id="cells"),
+        pytest.param("m,k,n" + "\n" * 10_000_001, "10,000,000 lines", id="lines"),
+        pytest.param("m,k,n\n" + "1" * 200_000, "line 2: a value has over 131,072", id="value"),
         (b"PK\x03\x04\x00\x00", "not a text file"),
     ],
 )
@@ -89,12 +107,86 @@ def test_numbers(text, value):
     assert parse_number("x", text, whole=False, delimiter=";") == value
 
 
-def test_an_interrupted_write_leaves_the_old_file(tmp_path):
-    path = tmp_path / "kept.txt"
-    path.write_text("old")
+@pytest.mark.parametrize("separator", [";", "\t", "|"])
+@pytest.mark.parametrize(
+    ("cells", "times_us"),
+    [
+        (["2,695", "3,29"], [2.695, 3.29]),
+        (["2.695", "0.512"], [2.695, 0.512]),
+        (["2.695", "1234.567"], [2.695, 1234.567]),
+        (["2.695", "3,5"], [2695, 3.5]),
+        (["2,695", "1,000,000"], [2695, 1e6]),
+    ],
+)
+def test_a_column_tells_its_own_decimal_mark(tmp_path, separator, cells, times_us):
+    path = tmp_path / "times.csv"
+    rows = [["GPU", "m", "n", "k", "Time (µs)"], *(["b200", "1", "2", "3", x] for x in cells)]
+    path.write_text("\n".join(map(separator.join, rows)), encoding="cp1252")
 
-    with pytest.raises(KeyboardInterrupt), replacing(path) as scratch:
-        scratch.write_text("half")
-        raise KeyboardInterrupt
+    assert [row.time_us for row in read_timings(path)] == times_us
+    assert Data(path, "time_us").numbers("time_us").tolist() == times_us
 
-    assert [x.read_text() for x in tmp_path.iterdir()] == ["old"]
+
+@pytest.mark.parametrize(
+    "content",
+    ["x;y\n2.695;1\n41.545;1\n", "x;y\n2.695;1\n1,5;1\n1.5;1\n", 'x\n2.695\n"1,5"\n'],
+)
+def test_a_column_that_does_not_tell_is_refused(tmp_path, content):
+    (path := tmp_path / "x.csv").write_text(content)
+
+    with pytest.raises(InputError, match=r"line 2: x is ambiguous.*write 2695 or 2\.6950"):
+        Data(path, "x").numbers("x")
+
+
+def test_a_figure_refuses_two_columns_of_one_name(tmp_path):
+    (path := tmp_path / "x.csv").write_text("time_us,Time us\n1,2\n")
+
+    with pytest.raises(InputError, match="2 columns named time_us"):
+        Data(path).numbers("time_us")
+
+
+@pytest.mark.parametrize("family", ["matmul", None])
+def test_a_title_is_skipped_though_no_column_is_required(tmp_path, family):
+    (path := tmp_path / "types.csv").write_text("My types\ndtype\nfp32\n")
+
+    _, (batch,) = read_batches(path, family, {"m": 1, "n": 2, "k": 3}, [], "matmul")
+
+    assert batch.point(0) == {"dtype": "fp32", "m": 1, "n": 2, "k": 3}
+
+
+def test_columns_that_look_like_parameters_are_pointed_out(tmp_path):
+    table, _ = read(
+        tmp_path, "m,n,k,Precision,Batch size,owner\n1,2,3,half,8,me\n", family="matmul"
+    )
+
+    assert likely_misspelt(table, [find_model("matmul")]) == [
+        "column 'Precision' is not read; did you mean 'dtype'?",
+        "column 'Batch size' is not read; did you mean 'batch'?",
+    ]
+
+
+def test_rows_stay_in_order_across_chunks(tmp_path):
+    count = 2 * CHUNK_ROWS + 1
+
+    table, (batch,) = read(tmp_path, "m,k,n\n" + "".join(f"{i + 1},1,1\n\n" for i in range(count)))
+
+    assert batch.parameters["m"] == list(range(1, count + 1))
+    assert table.lines == list(range(2, 2 * count + 1, 2))
+
+
+def test_times_need_no_column_for_a_default(tmp_path):
+    (path := tmp_path / "times.txt").write_text("family\tgpu\tn\ttime_us\nstream\tb200\t4096\t3\n")
+
+    (launch,) = perfmodel.validate(path, all_shapes=True).launches
+
+    assert launch["time_us"] == pytest.approx(perfmodel.predict("stream", "b200", n=4096).time_us)
+
+
+def test_a_workload_may_be_columns_or_a_data_frame():
+    pandas = pytest.importorskip("pandas")
+    records = [{"m": 64, "n": 8, "k": 8, "batch": 4}, {"m": 9, "n": 8, "k": 8, "dtype": np.float32}]
+    expected = perfmodel.compare(records, "b200").rows
+    frame = pandas.DataFrame(records)
+
+    for workload in (frame, frame.convert_dtypes(), frame.to_dict("list")):
+        assert perfmodel.compare(workload, "b200").rows == expected

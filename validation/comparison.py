@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from perfmodel.devices import DeviceLike, answers_to, card_named, find_device
+from perfmodel.devices import DeviceLike, answers_to, card_named, catalogue, find_device
 from perfmodel.devices.device import Device
-from perfmodel.errors import InputError
+from perfmodel.errors import InputError, nearest
 from perfmodel.families import find_model
 from perfmodel.family import Family
 from perfmodel.model import REGIME, Model
@@ -50,7 +50,7 @@ def load_timed(sources: Sources) -> list[Measurement]:
                 sorted([*path.rglob("*.jsonl"), *path.rglob("*.csv")]) if path.is_dir() else [path]
             )
             for file in files:
-                is_table = file.suffix.lower() in (".csv", ".tsv")
+                is_table = file.suffix.lower() in (".csv", ".tsv", ".txt")
                 own = read_timings(file) if is_table else read_measurements(file)
                 rows += (located(row, file) for row in own)
     timed = list({row.key: row for row in rows if row.time_us and not row.shared_card}.values())
@@ -63,8 +63,12 @@ def device_named(gpu: str) -> Device:
     try:
         return find_device(gpu)
     except InputError:
+        like = nearest(
+            gpu, (x for card in catalogue().values() for x in (card.name, *card.aliases))
+        )
+        hint = f" (the nearest is {like!r})" if like else ""
         raise InputError(
-            f"the catalogue has no {gpu}: write its file with `perfmodel calibrate`, "
+            f"the catalogue has no {gpu}{hint}: write its file with `perfmodel calibrate`, "
             "and pass that as --device"
         ) from None
 

@@ -2,17 +2,18 @@
 
 import hashlib
 import json
-import math
 import os
 from collections.abc import Iterable, Mapping
-from dataclasses import asdict, dataclass, field
+from dataclasses import MISSING, asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
-from perfmodel.errors import InputError
+from perfmodel.documents import NotJson, check_version, parse_json
+from perfmodel.errors import InputError, brief, unknown
 from perfmodel.files import read_text, write_text
 
 FORMAT_VERSION = 1
+LEAST_TIME_US, MOST_TIME_US = 1e-3, 1e12
 _USUAL_CONDITIONS = ("warm", "burst", "graph")
 SIMULATED = "simulated"  # the family of a launch list's rows, whose parameters are the launch
 COMMITTED = Path(__file__).parent / "measurements"
@@ -62,6 +63,10 @@ class Measurement:
         return is_held_out(self.shape)
 
 
+_KEYS = Measurement.__dataclass_fields__
+_REQUIRED = [name for name, x in _KEYS.items() if x.default is x.default_factory is MISSING]
+
+
 def from_table(
     table: str,
     family: str,
@@ -105,8 +110,8 @@ def read_measurements(path: Path) -> list[Measurement]:
         if not line.strip():
             continue
         try:
-            row = _parse(json.loads(line))
-        except (json.JSONDecodeError, RecursionError):
+            row = _parse(parse_json(line))
+        except NotJson:
             if number == len(lines) and line.startswith('{"version"'[: len(line)]):
                 break  # torn by an interrupted run, which takes that row again
             raise InputError(f"{path}, line {number}: not a measurement in JSON") from None
@@ -116,24 +121,46 @@ def read_measurements(path: Path) -> list[Measurement]:
     return list(rows.values())
 
 
+def checked_time(name: str, value: Any) -> float:
+    if type(value) not in (int, float) or not LEAST_TIME_US <= value <= MOST_TIME_US:
+        span = f"from {LEAST_TIME_US:g} to {MOST_TIME_US:g}"
+        raise InputError(f"{name} must be a positive number, {span}, not {brief(value)}")
+    return float(value)
+
+
 def _parse(fields: Any) -> Measurement:
-    version = fields.pop("version", None) if isinstance(fields, dict) else None
-    if not isinstance(version, int):
-        raise InputError("not a measurement: it has no format version")
-    if version > FORMAT_VERSION:
-        raise InputError(f"format version {version} needs a newer perfmodel")
-    try:
-        row = Measurement(**fields)
-    except TypeError as error:
-        raise InputError(f"not a measurement: it {str(error).partition('() ')[2]}") from None
+    if not isinstance(fields, dict):
+        raise InputError("not a measurement, which is an object")
+    check_version(fields.pop("version", None), FORMAT_VERSION)
+    for name in fields.keys() - _KEYS.keys():
+        raise unknown("key of a measurement", name, _KEYS)
+    if missing := [name for name in _REQUIRED if name not in fields]:
+        raise InputError(f"a measurement needs {', '.join(missing)}")
+    row = Measurement(**fields)
     if not all(isinstance(x, dict) for x in (row.parameters, row.conditions, row.counters)):
         raise InputError("parameters, conditions and counters must be objects")
-    if not all(isinstance(x, str) for x in (row.family, row.shape, row.gpu)):
-        raise InputError("family, shape and gpu must be text")
-    timed = isinstance(row.time_us, int | float) and 0 < row.time_us < math.inf
-    if not timed and not row.error:
-        raise InputError(f"time_us must be a positive number, not {row.time_us!r}")
+    texts = row.family, row.shape, row.gpu, row.table or "", row.error or ""
+    if not all(isinstance(x, str) for x in (*texts, *row.conditions.values())):
+        raise InputError("family, shape, gpu, table, error and each condition must be text")
+    for name, count in row.counters.items():
+        if type(count) not in (int, float) or not count >= 0:
+            raise InputError(f"the counter {name} must be a count, not {brief(count)}")
+    _check_parameters(row)
+    if row.time_us is not None or not row.error:
+        checked_time("time_us", row.time_us)
     return row
+
+
+def _check_parameters(row: Measurement) -> None:
+    """Their form alone: the family or the launch checks their values when the row is used."""
+    if row.family == SIMULATED:
+        each = row.parameters.get("launches", [row.parameters])
+        if not (each and isinstance(each, list) and all(isinstance(x, dict) for x in each)):
+            raise InputError("launches must be a list of objects")
+        return
+    for name, value in row.parameters.items():
+        if type(value) not in (int, float, str):
+            raise InputError(f"{name} must be a number or a word, not {brief(value)}")
 
 
 def write_measurements(path: Path, rows: Iterable[Measurement]) -> None:

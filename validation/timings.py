@@ -1,23 +1,22 @@
 """Times that our harness did not take, from a table: `gpu`, `time_us` and a family's parameters."""
 
-import math
 from pathlib import Path
 
 from perfmodel.batches import read_batches
 from perfmodel.families import find_model
-from perfmodel.parameters import CONDITIONS
-from perfmodel.tables import parse_number
-from perfmodel.validation.measurement import Measurement, from_table, shape_of
+from perfmodel.parameters import CONDITIONS, Choice
+from perfmodel.validation.measurement import Measurement, checked_time, from_table, shape_of
 
 MOST_DISAGREEMENT = 0.15  # a row goes if its `second_collector_us` is further from its time
 
 
 def read_timings(path: Path) -> list[Measurement]:
     """The family is matmul, unless a column names another."""
-    table, batches = read_batches(path, None, {}, [], default_family="matmul")
+    table, batches = read_batches(path, None, {}, None, default_family="matmul")
 
     def times_us(name: str) -> list[float | None] | None:
-        return table.parsed(name, lambda text: parse_number(name, text, False, table.delimiter))
+        number_of = table.number_parser(name, whole=False)
+        return table.parsed(name, lambda text: checked_time(name, number_of(text)))
 
     gpus, first = (
         table.required("gpu", table.parsed("gpu", str)),
@@ -26,15 +25,20 @@ def read_timings(path: Path) -> list[Measurement]:
     second = times_us("second_collector_us") or first
     rows = []
     for batch in batches:
-        sizes = find_model(batch.family).sizes
+        model = find_model(batch.family)
+        # Scores are grouped by words and by sizes, so a row needs those that it left out too.
+        defaults = {
+            name: x.default
+            for name, x in model.parameters.items()
+            if name not in batch.parameters
+            and (name in model.sizes or (isinstance(x, Choice) and not x.like))
+        }
         for index, row in enumerate(batch.rows):
-            if not 0 < first[row] < math.inf:
-                raise table.error(row, "time_us must be a positive number")
             if abs((second[row] or first[row]) / first[row] - 1) > MOST_DISAGREEMENT:
                 continue
-            point = batch.point(index)
+            point = batch.point(index) | defaults
             conditions = {name: point.pop(name, x.default) for name, x in CONDITIONS.items()}
-            shape = shape_of(sizes, point)
+            shape = shape_of(model.sizes, point)
             rows.append(
                 from_table(path.stem, batch.family, point, conditions, shape, gpus[row], first[row])
             )

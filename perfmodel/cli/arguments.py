@@ -90,6 +90,8 @@ def parse_lists(model: "Model", settings: list[str] | None) -> dict[str, list[An
         name = given if given in model.parameters else given.lower()
         if name not in model.parameters:
             raise unknown(f"parameter of {model.name}", given, model.parameters)
+        if name in lists:
+            raise InputError(f"{name} is given twice")
         parameter = model.parameters[name]
         axis = axis_of(parameter, text)
         if isinstance(axis, Expression):

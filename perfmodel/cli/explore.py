@@ -133,10 +133,10 @@ def sweep(
     """Predict every combination of parameters and device fields, and keep the best."""
     from perfmodel.exploration import sweeping
     from perfmodel.exploration.cases import subjects_of
-    from perfmodel.exporting import check_writable, write_table
+    from perfmodel.exporting import check_table_path, write_table
 
     if out:
-        check_writable(out)
+        check_table_path(out)
     families = _listed(family)
     given = _settings([x for name in families for x in subjects_of(name)], settings)
     results = sweeping.sweep(

@@ -45,6 +45,7 @@ def figures(
     from perfmodel.figures._evidence import Evidence, NotMeasured
     from perfmodel.figures._gallery import GALLERY
     from perfmodel.figures._style import width_in
+    from perfmodel.files import check_writable
 
     for name in (name for name in names or () if name not in GALLERY):
         raise unknown("figure", name, GALLERY)
@@ -56,6 +57,8 @@ def figures(
         raise InputError("--data is for one named figure, and takes the place of --measurements")
     if (x or y) and not data:
         raise InputError("--x and --y name columns of --data")
+
+    check_writable(out / f"{(names or list(GALLERY))[0]}.csv")
 
     evidence = Evidence(measurements or None, device, all_shapes)
     for name in dict.fromkeys(names or GALLERY):

@@ -39,9 +39,11 @@ def calibrate(
     """Run microbenchmarks on this machine's GPU, and write its device file."""
     from perfmodel.cli.catalogue import devices
     from perfmodel.devices.storage import write_device
-    from perfmodel.files import unused_path
+    from perfmodel.files import check_writable, unused_path
     from perfmodel.validation import calibration
 
+    if out:
+        check_writable(out)
     with progress_bars() as progress:
         device = calibration.calibrate(name, progress=progress)
     out = out or unused_path(Path(f"{device.name}.toml"))

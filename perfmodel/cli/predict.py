@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 from perfmodel.cli import arguments as shared
 from perfmodel.cli.arguments import Format
 from perfmodel.cli.output import bar, note, print_columns, print_records, readable
+from perfmodel.errors import InputError
 
 if TYPE_CHECKING:
     from perfmodel.devices.device import Device
@@ -30,6 +31,8 @@ def predict(
     given = shared.parse_point(model, settings)
     if table:
         return _predict_table(family, found, given, table, shared.column_titles(columns), style)
+    if columns:
+        raise InputError("--columns names the columns of a --table")
     points = Points.of(model, found, given)
     prediction = prediction_at(points)
     shown = {title: texts[0] for title, texts in points.shown().items()}
@@ -73,7 +76,7 @@ def _predict_table(
 
     from perfmodel.batches import likely_misspelt, read_batches
     from perfmodel.families import find_model
-    from perfmodel.prediction import RESULTS, Points, prediction_at
+    from perfmodel.prediction import RESULTS, Points, memory_notes, prediction_at
     from perfmodel.tables import column_key
 
     model = find_model(family)
@@ -82,9 +85,11 @@ def _predict_table(
     results: dict[str, Any] = {name: np.empty(len(table.lines), dtype=object) for name in added}
     notes = likely_misspelt(table, [model])
     cells: list[Any] = [np.array(column, dtype=object) for column in table.columns]
+    operand_bytes = np.zeros(len(table.lines))
     for batch in batches:
         points = Points.of(model, found, batch.parameters)
         prediction = prediction_at(points)
+        operand_bytes[batch.rows] = points.operand_bytes()
         for title, texts in (points.shown() | points.suggestions()).items():
             results[title][batch.rows] = texts
         notes += prediction.notes
@@ -93,6 +98,12 @@ def _predict_table(
         for name, values in batch.parameters.items():  # shown as they were understood
             if (position := table.position(name)) is not None:
                 cells[position][batch.rows] = values
+    largest = int(np.argmax(np.nan_to_num(operand_bytes)))
+    try:
+        lines = memory_notes(operand_bytes[largest], found)
+    except InputError as error:
+        raise table.error(largest, str(error)) from None
+    notes += [f"line {table.lines[largest]}, the largest: {text}" for text in lines]
     if refused := sum(time_us != time_us for time_us in results["time_us"]):
         notes.append(f"{refused} of {len(table.lines)} rows cannot launch; `limiter` says why")
     # A column that an earlier run wrote, or the user's own times, stays beside the new one.

@@ -1,15 +1,25 @@
 """Finding a device: by name, by what nvidia-smi calls it, as a file, or as an object."""
 
+import math
 import os
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
 from perfmodel.devices.device import Device
-from perfmodel.devices.device_query import is_device_query, read_device_query
+from perfmodel.devices.device_query import is_device_query, parse_device_query
 from perfmodel.devices.inheritance import Relatives
-from perfmodel.devices.storage import CARDS, SHARED, entries_of, read_own, read_toml
+from perfmodel.devices.storage import (
+    CARDS,
+    MOST_FILE_BYTES,
+    SHARED,
+    entries_of,
+    parse_own,
+    read_own,
+    read_toml,
+)
 from perfmodel.errors import InputError, unknown
+from perfmodel.files import read_text
 
 DeviceLike = Device | str | os.PathLike[str]
 
@@ -77,6 +87,21 @@ def find_device(device: DeviceLike) -> Device:
             return _completed(card)
         if not os.path.isfile(file):
             raise unknown("device", name, catalogue())
-    if is_device_query(Path(file)):
-        return complete(read_device_query(Path(file), int(index) if index else None, card_named))
-    return complete(read_own(Path(name)))
+    path = Path(file)
+    text = read_text(path, MOST_FILE_BYTES)
+    if is_device_query(path, text):
+        return complete(parse_device_query(path, text, int(index) if index else None, card_named))
+    if index:
+        raise InputError(f"{path} describes one device, so it takes no :{index}")
+    return _with_doubts(complete(parse_own(path, text)), path)
+
+
+def _with_doubts(device: Device, path: Path) -> Device:
+    """Lowering the peak in a copy of a card's file leaves the rates that the model uses."""
+    peak = getattr(device, "peak_dram_bytes_per_s", math.inf)
+    notes = [
+        f"in {path}, {name} is above peak_dram_bytes_per_s; predictions use the former"
+        for name in ("dram_read_bytes_per_s", "dram_write_bytes_per_s")
+        if getattr(device, name, 0) > peak
+    ]
+    return replace(device, notes=(*device.notes, *notes))

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from perfmodel.devices.schema import FIELDS, ORDERED
-from perfmodel.errors import InputError, unknown
+from perfmodel.errors import InputError, brief, unknown
 
 OWN_ORIGINS = ("datasheet", "measured", "fitted", "set")  # each is a section of a device file
 DEFAULT_INTERCONNECT = "pcie"
@@ -113,7 +113,7 @@ def _check(name: str, value: Any) -> None:
     ):
         kind = "a whole number" if rule.whole else "a number"
         raise InputError(
-            f"{name} must be {kind} from {rule.least:g} to {rule.most:g}, not {value!r:.40}"
+            f"{name} must be {kind} from {rule.least:g} to {rule.most:g}, not {brief(value)}"
         )
 
 

@@ -9,9 +9,8 @@ from perfmodel.devices.device import Device, Entry, name_from
 from perfmodel.devices.inheritance import architecture
 from perfmodel.devices.schema import FIELDS
 from perfmodel.errors import InputError
-from perfmodel.files import read_text
 
-_START = re.compile(r'^\W*Device\s+(\d+):\s*["“](.+?)["”]', re.MULTILINE)
+_START = re.compile(r'^\W*Device\s+(\d{1,9}):\s*["“](.+?)["”]', re.MULTILINE)
 # The pattern of each line, and the unit of its number.
 _LINES = {
     "sm_count": (r"\( *(\d+)\) Multiprocessors", 1),
@@ -29,24 +28,23 @@ _PRINTED = [*(name for name in _LINES if name in FIELDS), "peak_dram_bytes_per_s
 _TENSOR_PEAKS = ("peak_fp16_fmas_per_cycle", "peak_tf32_fmas_per_cycle")
 
 
-def is_device_query(path: Path) -> bool:
-    if path.suffix == ".toml":
+def is_device_query(path: Path, text: str) -> bool:
+    if path.suffix.lower() == ".toml" or "compute_capability" in text:
         return False
-    text = read_text(path)
     return bool(_START.search(text) or "deviceQuery" in text)
 
 
-def read_device_query(
-    path: Path, index: int | None, card_named: Callable[[str], Device | None]
+def parse_device_query(
+    path: Path, output: str, index: int | None, card_named: Callable[[str], Device | None]
 ) -> Device:
     """The GPU with this number, or the first. A known card adds what the output does not say."""
-    _, *parts = _START.split(read_text(path))
+    _, *parts = _START.split(output)
     gpus = {int(parts[i]): (parts[i + 1], parts[i + 2]) for i in range(0, len(parts), 3)}
     if not gpus or (index is not None and index not in gpus):
         raise InputError(f"{path} has no line 'Device {index or 0}: \"NAME\"' of deviceQuery")
     title, text = gpus[min(gpus) if index is None else index]
     text = " ".join(text.split()) + (" " if text[-1:].isspace() else "")
-    capability = re.search(r"version number: (\d+\.\d)", text)
+    capability = re.search(r"version number: (\d\d?\.\d)", text)
     if not capability:
         raise InputError(f"{path} lacks the compute capability of {title}: it is cut short")
     try:

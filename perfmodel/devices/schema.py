@@ -276,6 +276,7 @@ FIELDS = {
 ORDERED = [
     ("l1_keeps_all_bytes", "l1_keeps_none_bytes"),
     ("l2_keeps_all_bytes", "l2_keeps_none_bytes"),
+    ("l2_bytes", "memory_bytes"),
 ]  # the first of each pair must be below the second
 
 GPU = SimpleNamespace(

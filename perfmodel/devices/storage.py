@@ -2,17 +2,18 @@
 
 import json
 import re
-import tomllib
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from perfmodel.devices.device import DEFAULT_INTERCONNECT, OWN_ORIGINS, Device, Entry, Errors
 from perfmodel.devices.schema import FIELDS
-from perfmodel.errors import InputError, unknown
+from perfmodel.documents import check_version, parse_toml
+from perfmodel.errors import InputError, brief, unknown
 from perfmodel.files import read_text, write_text
 
 FORMAT_VERSION = 1
+MOST_FILE_BYTES = 2**20
 CARDS = Path(__file__).parent / "cards"
 INTERCONNECTS = Path(__file__).parent / "interconnects"
 # What is fitted across the cards: cuBLAS's constants, and the errors on cards left out of that fit.
@@ -21,38 +22,40 @@ _KEYS = ("version", "name", "aliases", "compute_capability", "interconnect", "er
 
 
 def read_toml(path: Path) -> dict[str, Any]:
-    try:
-        return tomllib.loads(read_text(path))
-    except (tomllib.TOMLDecodeError, RecursionError) as error:
-        raise InputError(f"{path} is not valid TOML: {error}") from None
+    """One of the package's own files."""
+    return parse_toml(read_text(path))
 
 
 def read_own(path: Path) -> Device:
     """The device with the file's values alone."""
-    document = read_toml(path)
+    return parse_own(path, read_text(path, MOST_FILE_BYTES))
+
+
+def parse_own(path: Path, text: str) -> Device:
     try:
-        return _own_device(document, path.stem)
+        return _own_device(parse_toml(text), path.stem)
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
 
 
 def _own_device(document: dict[str, Any], default_name: str) -> Device:
-    version = document.get("version", FORMAT_VERSION)
-    if version != FORMAT_VERSION:
-        raise InputError(f"format version {version!r} needs a newer perfmodel")
+    if not document:
+        raise InputError("it is empty")
+    check_version(document.get("version", FORMAT_VERSION), FORMAT_VERSION)
     for key in document:
         if key in FIELDS:
             raise InputError(f"{key} must stand in a section: one of {', '.join(OWN_ORIGINS)}")
         if key not in _KEYS:
             raise unknown("key", key, _KEYS)
-    capability = str(document.get("compute_capability", ""))
-    if not re.fullmatch(r"\d+\.\d", capability):
-        raise InputError(f'compute_capability must be like "9.0", not {capability!r}')
-    name, aliases = document.get("name", default_name), document.get("aliases", [])
+    capability = document.get("compute_capability", "")
+    capability = str(capability) if isinstance(capability, float) else capability
+    if not isinstance(capability, str) or not re.fullmatch(r"[1-9][0-9]?\.[0-9]", capability):
+        raise InputError(f'compute_capability must be like "9.0", not {brief(capability)}')
+    name, aliases = document.get("name") or default_name, document.get("aliases", [])
     if not isinstance(aliases, list) or not all(isinstance(x, str) for x in (name, *aliases)):
         raise InputError("name must be text, and aliases a list of texts")
     errors = errors_of(document, "errors")
-    interconnect = str(document.get("interconnect", DEFAULT_INTERCONNECT))
+    interconnect = str(document.get("interconnect", DEFAULT_INTERCONNECT)).strip().lower()
     if interconnect not in (known := [path.stem for path in INTERCONNECTS.glob("*.toml")]):
         raise unknown("interconnect", interconnect, known)
     return Device(name, capability, entries_of(document), tuple(aliases), errors, interconnect)
@@ -83,6 +86,8 @@ def entries_of(document: dict[str, Any]) -> dict[str, Entry]:
         source = str(section.pop("source", ""))
         for name, value in section.items():
             own = value if isinstance(value, dict) else {"value": value}
+            for key in own.keys() - {"value", "source"}:
+                raise unknown(f"key of {name}", key, ("value", "source"))
             entries[name] = Entry(own.get("value", ""), origin, str(own.get("source", source)))
     return entries
 

@@ -18,6 +18,7 @@ from perfmodel.parameters import Choice, Number, Parameter
 from perfmodel.tables import parse_number
 
 MOST_LISTED = 10**7  # values that are held at once
+MOST_STEPS = 2**62
 RANGE_FORMS = "FIRST:LAST, FIRST:LAST:STEP or FIRST:LAST:xFACTOR"
 
 
@@ -63,6 +64,7 @@ def axis_of(parameter: Parameter, given: Any) -> Axis | Expression:
     if isinstance(given, str):
         return _parsed(parameter, given)
     if isinstance(given, range) and isinstance(parameter, Number) and given:
+        parameter.check([given[0], given[-1]])  # first, since len() fails beyond 2**63
         return _checked(parameter, Linear(given.start, given.step, len(given)))
     if isinstance(given, Iterator | range | ValuesView):
         given = list(given)
@@ -111,7 +113,7 @@ def _number_or_link(parameter: Number, text: str) -> float | Expression:
         if expression.names:
             return expression
         value = expression({})
-        if not isinstance(value, float):
+        if not isinstance(value, float) or text.strip() in ("True", "False"):
             raise not_a_number from None
         return value
 
@@ -141,6 +143,8 @@ def _range(parameter: Number, text: str) -> Axis:
     divisor = math.lcm(start.denominator, step.denominator)
     divisor = divisor if divisor < 2**53 else 1
     size = (end - start) // step + 1
+    if size > MOST_STEPS:
+        raise InputError(f"steps of {float(step):g} are too small for this range of {name}")
     return _checked(parameter, Linear(float(start * divisor), float(step * divisor), size, divisor))
 
 

@@ -117,6 +117,8 @@ def crossover(
     Both hold parameters beyond the common ones, and may name another "family" or "device". The
     common parameters are as for `solve`. Points where either cannot launch are passed over.
     """
+    if not (isinstance(along, str) and isinstance(first, Mapping) and isinstance(second, Mapping)):
+        raise InputError("crossover takes a parameter's name, and then two dicts of parameters")
     sides = [dict(first), dict(second)]
     if any(along in side for side in sides):
         raise InputError(f"{along} is solved for, so it takes no value of one side")

@@ -30,8 +30,8 @@ def parameter_of(subject: Subject, name: str) -> Parameter:
     """One of the subject's, or "device.FIELD" as a parameter of that name."""
     if name in subject.parameters:
         return subject.parameters[name]
-    field = name.removeprefix(DEVICE_PREFIX)
-    if field == name:
+    field = str(name).removeprefix(DEVICE_PREFIX)
+    if field == str(name):
         if name in FIELDS:
             raise InputError(f"{name} is a field of the device; write {DEVICE_PREFIX}{name}")
         raise unknown(f"parameter of {subject.name}", name, subject.parameters)

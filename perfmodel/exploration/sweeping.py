@@ -83,7 +83,7 @@ class _Objective:
     @classmethod
     def all_of(cls, texts: Texts) -> list["_Objective"]:
         objectives = []
-        for text in [texts] if isinstance(texts, str) else texts:
+        for text in [texts] if isinstance(texts, str | float | int) else texts:
             goal, _, rest = text.strip().partition(":") if isinstance(text, str) else 3 * [""]
             (expression,) = expressions_of([rest if goal in ("min", "max") and rest else text])
             objectives.append(cls(expression, -1 if goal == "max" and rest else 1))

@@ -54,10 +54,10 @@ def _on_cores(jobs: int, function: Function, tasks: Sequence[Any], shared: Any) 
     context = multiprocessing.get_context("fork" if can_fork else "spawn")
     left = dict(enumerate(tasks))
     for _ in range(MOST_LOST_POOLS):
-        # Ctrl-C then ends a worker at once, with no traceback.
+        # Ctrl-C then ends an idle worker at once, with no traceback.
         pool = ProcessPoolExecutor(jobs, context, signal.signal, (signal.SIGINT, signal.SIG_DFL))
         try:
-            futures = {pool.submit(function, task, shared): i for i, task in left.items()}
+            futures = {pool.submit(_tidily, function, task, shared): i for i, task in left.items()}
             for future in as_completed(futures):
                 yield futures[future], future.result()
                 del left[futures[future]]
@@ -67,6 +67,18 @@ def _on_cores(jobs: int, function: Function, tasks: Sequence[Any], shared: Any) 
         finally:
             pool.shutdown(cancel_futures=True)
     raise InputError(f"workers keep dying, perhaps for lack of memory; use fewer jobs: {RESUME}")
+
+
+def _tidily(function: Function, task: Any, shared: Any) -> Any:
+    """On Ctrl-C a busy worker first removes its scratch files."""
+    try:
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        try:
+            return function(task, shared)
+        finally:
+            signal.signal(signal.SIGINT, signal.SIG_DFL)
+    except KeyboardInterrupt:
+        os._exit(128 + signal.SIGINT)
 
 
 def _identity(value: Any) -> Any:

@@ -1,6 +1,7 @@
 """Finding a family: one of ours by its name, or a user's as an object or `file.py:name`."""
 
 import importlib
+import os
 import runpy
 import sys
 import traceback
@@ -41,7 +42,7 @@ def find_family(family: Family | str) -> Family:
     if not file.endswith(".py"):
         raise unknown("family", family, BUILT_IN)
     path = Path(file).absolute()
-    if not path.is_file():
+    if not os.path.isfile(path):
         raise InputError(f"there is no file {file} to take a family from")
     found = _families_in(path, path.stat().st_mtime_ns)
     if not name:
@@ -65,7 +66,7 @@ def _families_in(path: Path, modified_ns: int) -> dict[str, Family]:
     sys.path.insert(0, str(path.parent))  # as for a script, so that it can import its neighbours
     try:
         variables = runpy.run_path(str(path))
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         frames = traceback.extract_tb(error.__traceback__)
         lines = [f", line {frame.lineno}" for frame in frames if frame.filename == str(path)]
         cause = error if isinstance(error, InputError) else f"{type(error).__name__}: {error}"

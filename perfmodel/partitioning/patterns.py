@@ -16,7 +16,7 @@ import scipy.io
 import scipy.sparse
 
 from perfmodel.errors import InputError
-from perfmodel.files import MAX_FILE_BYTES, read_text
+from perfmodel.files import MAX_FILE_BYTES, decode, read_bytes
 from perfmodel.partitioning.problem import distinct
 
 MOST_SIDE = 2**28  # above every matrix of the SuiteSparse collection
@@ -84,25 +84,28 @@ def _of_matrix(matrix: Any, keep_zeros: bool = True) -> Pattern:
     _check_shape(array.shape)
     if array.dtype.kind not in "biufc":
         raise ValueError(f"a matrix holds numbers or booleans, not {array.dtype}")
+    if array.dtype.kind in "fc" and np.isnan(array).any():
+        raise ValueError("it holds NaN, which may mean an entry or none; write 1 or 0")
     rows, columns = np.nonzero(array)
     return Pattern(array.shape, rows, columns)
 
 
 def read_pattern(path: Path) -> Pattern:
     """The contents tell the format, whatever the name. Any of them may be gzipped."""
+    data = read_bytes(path)
     try:
-        with path.open("rb") as stream:
-            zipped = stream.peek(2).startswith(b"\x1f\x8b")
-            data = (gzip.GzipFile(fileobj=stream) if zipped else stream).read(MAX_FILE_BYTES + 1)
+        if data.startswith(b"\x1f\x8b"):
+            data = gzip.GzipFile(fileobj=io.BytesIO(data)).read(MAX_FILE_BYTES + 1)
         if len(data) > MAX_FILE_BYTES:
             raise ValueError(f"it is over the limit of {MAX_FILE_BYTES >> 20} MiB")
         if data.startswith(np.lib.format.MAGIC_PREFIX):
             return _of_matrix(_read_npy(io.BytesIO(data), len(data)))
         if data.startswith(b"PK"):
             return _of_matrix(_read_npz(data))
-        text = (data.decode("utf-8-sig", "replace") if zipped else read_text(path)).strip()
-        if not text or "\0" in text:
-            raise ValueError("it is binary, but no .npy or .npz" if text else "it is empty")
+        if (text := decode(data)) is None:
+            raise InputError
+        if not (text := text.strip()):
+            raise ValueError("it is empty")
         return _read_matrix_market(text) if text.startswith("%") else _read_smtx(text)
     except InputError:
         raise InputError(f"{path} is not {FORMATS}") from None
@@ -159,7 +162,7 @@ def _read_matrix_market(text: str) -> Pattern:
     if words[:1] != ["matrixmarket"]:
         raise ValueError("its first line must begin with %%MatrixMarket")
     # scipy takes no comment after the sizes, and reads past the end of an unfinished line.
-    rest = re.sub(r"%.*", "", rest)
+    rest = re.sub(r"%.*", "", rest).replace(",", ".")  # it would read 0,5 as 0
     data = f"%%MatrixMarket {' '.join(words[1:])}\n{rest}\n".encode()
     rows, columns, entries, layout, _, symmetry = scipy.io.mminfo(io.BytesIO(data))
     _check_shape((rows, columns))

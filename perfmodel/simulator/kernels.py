@@ -6,6 +6,7 @@ address on the device, this leaves its code as it was.
 """
 
 import ctypes
+import os
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import Executor
@@ -121,7 +122,7 @@ class Compiler:
         suffix = launch.source.suffix.lower()
         if suffix not in SUFFIXES:
             raise InputError(f"{launch.source} is not a .cu, .ptx or .cubin file")
-        for folder in (x for x in launch.includes if not x.is_dir()):
+        for folder in (x for x in launch.includes if not os.path.isdir(x)):
             raise InputError(f"the include folder {folder} does not exist")
         if suffix in (".ptx", ".cubin"):
             cubin = Cubin(launch.source) if suffix == ".cubin" else self._build(launch, {})

@@ -1,6 +1,5 @@
 """Launch lists: JSON files that say how to launch kernels. docs/formats.md has the format."""
 
-import json
 import math
 import os
 import re
@@ -13,12 +12,13 @@ from typing import Any
 
 import numpy as np
 
-from perfmodel.errors import InputError, unknown
+from perfmodel.documents import NotJson, check_version, parse_json
+from perfmodel.errors import InputError, brief, unknown
 from perfmodel.expressions import Expression, split_list
 from perfmodel.files import read_text
 
 FORMAT_VERSION = 1
-MOST_LAUNCHES = 100_000
+MOST_LAUNCHES, MOST_FILE_BYTES = 100_000, 2**27
 REQUIRED = ("source", "grid", "block")
 OPTIONAL = ["name", "kernel", "args", "shared_bytes", "cooperative", "defines", "includes"]
 OPTIONAL += ["constants", "parameters", "count", "fit", "comment"]
@@ -90,6 +90,11 @@ class Entry:
             raise unknown(f"parameter of {self.name}", name, self.parameters)
         given = _mapping("parameters", fields.get("parameters")) | changes
         values = {name: _plain(value) for name, value in given.items()}
+        for name, value in values.items():
+            if not (
+                isinstance(value, str) or (isinstance(value, int | float) and abs(value) < 1e300)
+            ):
+                raise InputError(f"{name} must be a finite number or a word, not {brief(value)}")
         defines = {}
         for name, value in _defines(fields.get("defines")).items():
             defines[name] = _substituted(str(_plain(changes.get(name, value))), values)
@@ -101,7 +106,7 @@ class Entry:
         includes = _list("includes", fields.get("includes", []))
         return Launch(
             name=self.name,
-            source=self.folder / _text("source", fields["source"]),
+            source=_located(self.folder, "source", fields["source"]),
             kernel=(head + bracket + _substituted(template, values)).strip(),
             grid=_dimensions("grid", fields["grid"], values),
             block=_dimensions("block", fields["block"], values),
@@ -109,7 +114,7 @@ class Entry:
             shared_bytes=whole_number("shared_bytes", fields.get("shared_bytes", 0), values, 0),
             cooperative=bool(cooperative),
             defines=defines,
-            includes=[self.folder / _text("an include", folder) for folder in includes],
+            includes=[_located(self.folder, "an include", folder) for folder in includes],
             constants=_mapping("constants", fields.get("constants")),
             parameters=values,
             folder=self.folder,
@@ -122,22 +127,18 @@ def is_launch_list(source: Any) -> bool:
 
 def read_launches(path: str | os.PathLike[str]) -> list[Entry]:
     path = Path(path)
-    text = read_text(path)
+    text = read_text(path, MOST_FILE_BYTES)
+    if not text.strip():
+        raise InputError(f"{path} is empty")
     try:
-        document = json.loads(text, object_pairs_hook=_without_repeats)
-    except json.JSONDecodeError as error:
-        raise InputError(f"{path}, line {error.lineno}: not JSON: {error.msg}") from None
-    except RecursionError:
-        raise InputError(f"{path} is nested too deeply") from None
-    except ValueError as error:
+        document = parse_json(text)
+        if isinstance(document, dict) and {"version", "launches"} & document.keys():
+            check_version(document.get("version"), FORMAT_VERSION)
+            document = document.get("launches")
+    except NotJson as error:
+        raise InputError(f"{path}, line {error.line}: not JSON: {error.cause}") from None
+    except InputError as error:
         raise InputError(f"{path}: {error}") from None
-    if isinstance(document, dict) and {"version", "launches"} & document.keys():
-        version = document.get("version")
-        if not isinstance(version, int) or version < 1:
-            raise InputError(f'{path} needs "version": {FORMAT_VERSION} beside its "launches"')
-        if version > FORMAT_VERSION:
-            raise InputError(f"{path}: format version {version} needs a newer perfmodel")
-        document = document.get("launches")
     if not isinstance(document, list) or not all(isinstance(x, dict) for x in document):
         raise InputError(f"{path} must hold an array of launches, each an object")
     if not 0 < len(document) <= MOST_LAUNCHES:
@@ -157,12 +158,10 @@ def whole_number(what: str, given: Any, parameters: Mapping[str, Any], least: in
     return int(number)
 
 
-def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    found = dict(pairs)
-    if len(found) < len(pairs):
-        names = [name for name, _ in pairs]
-        raise ValueError(f"{next(x for x in names if names.count(x) > 1)!r} is given twice")
-    return found
+def _located(folder: Path, what: str, given: Any) -> Path:
+    """A list that was written on Windows may have backslashes in its paths."""
+    name = _text(what, given)
+    return folder / (name if os.path.exists(folder / name) else name.replace("\\", "/"))
 
 
 def _plain(value: Any) -> Any:

@@ -228,7 +228,7 @@ def test_a_list_goes_on_after_a_failure(run, launch_list):
         ("[]", "has 0 launches"),
         ("[1]", "an array of launches"),
         ('[{"grid": 1, "grid": 2}]', "'grid' is given twice"),
-        ("[" * 100_000, "nested too deeply"),
+        ("[" * 100_000, "nested more than 64 deep"),
     ],
     ids=range(6),
 )

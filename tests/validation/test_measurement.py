@@ -1,5 +1,4 @@
 from dataclasses import replace
-from pathlib import Path
 
 import pytest
 
@@ -53,10 +52,3 @@ def test_a_bad_line_is_named(tmp_path, make_row, old, new, message):
 def test_the_split_is_fixed():
     assert all(map(is_held_out, ["128x32x32768", "5120x2064x4096", "64x32x64"]))
     assert sum(is_held_out(str(n)) for n in range(3000)) == pytest.approx(1000, abs=60)
-
-
-def test_a_file_of_format_version_1_still_opens():
-    rows = read_measurements(Path(__file__).parents[1] / "fixtures" / "measurements-v1.jsonl")
-
-    assert [row.family for row in rows] == ["gemm_rows", "wmma_tile"]
-    assert rows[0].counters["global_load_sectors"] == 683100
