@@ -2,7 +2,8 @@
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import cached_property
 from numbers import Real
 from typing import Any
 
@@ -32,9 +33,14 @@ class Comparison:
     """`devices` and `rows` are lists of records, which `pandas.DataFrame` takes as they are."""
 
     devices: list[Record]  # in the order given; speed-ups are over the first that runs it all
-    rows: list[Record]  # for each device and row, with the time of all its calls
     verdicts: list[str]
     notes: list[str]
+    _runs: list["_Run"] = field(repr=False, compare=False)
+
+    @cached_property
+    def rows(self) -> list[Record]:
+        """For each device and row, with the time of all its calls. Made when first asked for."""
+        return [row for run in self._runs for row in run.rows()]
 
 
 def compare(
@@ -69,8 +75,7 @@ def compare(
     notes = [*work.notes, *(note for run in runs for note in run.notes), LEFT_OUT]
     if prices and (unpriced := [x for x, price in zip(names, price_of, strict=True) if not price]):
         notes.append(f"no price was given for {', '.join(unpriced)}")
-    rows = [row for run in runs for row in run.rows()]
-    return Comparison(records, rows, _verdicts(records), list(dict.fromkeys(notes)))
+    return Comparison(records, _verdicts(records), list(dict.fromkeys(notes)), runs)
 
 
 def _prices(

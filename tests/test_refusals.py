@@ -134,6 +134,12 @@ def test_measurement_files(run, old, new, message):
     assert_refused(run("validate --all-shapes rows.jsonl"), f"line 2: {message}")
 
 
+def test_a_measured_launch_for_which_the_model_has_no_time(run):
+    Path("rows.jsonl").write_text(ROW + ROW.replace('"warps":32', '"warps":1000'))
+
+    assert_refused(run("validate --all-shapes rows.jsonl"), "no time for gemm_rows m=135")
+
+
 @pytest.mark.parametrize("value", ["[1]", "null", "NaN", "9" * 400], ids=len)
 def test_parameters_of_a_launch(tmp_path, value):
     path = tmp_path / "list.json"

@@ -88,6 +88,9 @@ class _Score:
         self.rows, device = rows, rows.device
         self.time_us = rows.term("time_us")
         self.time_us[list(rows.refusals)] = 0  # an error of 100%
+        for row in (rows.rows[i] for i in np.flatnonzero(~np.isfinite(self.time_us)).tolist()):
+            launch = f"{row.family} {row.settings()}"
+            raise InputError(f"there is no time for {launch}: its formulas give none")
         self.regimes = rows.regimes()
         ends = {
             regime: (own.low, own.high)
