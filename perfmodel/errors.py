@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from difflib import get_close_matches
+from pathlib import Path
 from typing import Any
 
 MOST_NAMES_LISTED = 40
@@ -17,6 +18,14 @@ def brief(value: Any) -> str:
         return f"{value!r:.60}"
     except (ValueError, RecursionError):  # thousands of digits, or of levels
         return "a value too large to show"
+
+
+def install_command(extra: str) -> str:
+    """pip reads an extra from the installed package, and a bare checkout has none."""
+    from importlib.metadata import distributions
+
+    project = "perfmodel" if any(distributions(name="perfmodel")) else Path(__file__).parents[1]
+    return f"pip install '{project}[{extra}]'"
 
 
 def nearest(name: str, known: Iterable[str]) -> str | None:

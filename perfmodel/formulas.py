@@ -8,6 +8,7 @@ from sympy.printing.latex import LatexPrinter
 from sympy.printing.str import StrPrinter
 
 from perfmodel.errors import unknown
+from perfmodel.exporting import readable
 from perfmodel.families import find_model
 from perfmodel.family import Family
 from perfmodel.model import Model
@@ -67,10 +68,6 @@ def _substituted(expression: Basic, inlined: dict[str, Basic]) -> Basic:
     return expression.func(*arguments)
 
 
-def number_text(value: float) -> str:
-    return f"{value:.0f}" if abs(value) < 1e9 and value == round(value) else f"{value:.4g}"
-
-
 class _Text(StrPrinter):
     def __init__(self, show: Callable[[str], str]) -> None:
         super().__init__()
@@ -95,7 +92,7 @@ def as_text(expression: Basic, value_of: Callable[[str], float] | None = None) -
     def show(name: str) -> str:
         if not value_of:
             return name
-        text = number_text(value_of(name))
+        text = readable(value_of(name))
         return f"({text})" if text.startswith("-") else text
 
     return _Text(show).doprint(expression)
@@ -106,7 +103,7 @@ def as_latex(expression: Basic, value_of: Callable[[str], float] | None = None) 
         if not value_of:
             escaped = name.replace("_", r"\_")
             return name if len(name) == 1 else rf"\mathit{{{escaped}}}"
-        digits, _, exponent = number_text(value_of(name)).partition("e")
+        digits, _, exponent = readable(value_of(name)).partition("e")
         text = rf"{digits} \times 10^{{{int(exponent)}}}" if exponent else digits
         bare = isinstance(expression, Symbol) or not (exponent or digits.startswith("-"))
         return text if bare else f"({text})"

@@ -12,6 +12,7 @@ from perfmodel.devices import DeviceLike, find_device
 from perfmodel.devices.device import Device
 from perfmodel.devices.schema import FIELDS
 from perfmodel.errors import InputError, unknown
+from perfmodel.exporting import readable
 from perfmodel.families import find_model
 from perfmodel.family import Family
 from perfmodel.intervals import intervals
@@ -91,10 +92,6 @@ def memory_notes(operand_bytes: float, device: Device) -> list[str]:
     if operand_bytes > getattr(device, "memory_bytes", math.inf):
         return [f"{size}, and {device.name} has {device.memory_bytes / 1e9:.4g} GB"]
     return []
-
-
-def _rounded(value: float) -> str:
-    return f"{value:.0f}" if 1e4 <= abs(value) < 1e12 else f"{value:.4g}"
 
 
 def _plain(value: Any) -> Any:
@@ -183,7 +180,7 @@ class Points:
     def _texts(self, template: str) -> list[str]:
         names = re.findall(r"\{(\w+)\}", template)
         pattern = re.sub(r"\{\w+\}", "%s", template.replace("%", "%%"))
-        columns = [map(_rounded, np.ravel(x).tolist()) for x in self.evaluate(names)]
+        columns = [map(readable, np.ravel(x).tolist()) for x in self.evaluate(names)]
         return [pattern % row for row in zip(*columns, strict=True)]
 
     def suggestions(self) -> dict[str, list[str]]:

@@ -12,15 +12,12 @@ import numpy as np
 import sympy
 from sympy import Expr, Function
 
-from perfmodel.codegen import compile_formula
-
 __all__ = [
     "Max",
     "Min",
     "NumericFunction",
     "ceil_div",
     "clamp",
-    "compile_formula",
     "floor_div",
     "floor_pow2",
     "gcd",

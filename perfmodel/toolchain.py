@@ -12,7 +12,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from perfmodel.errors import InputError
+from perfmodel.errors import InputError, install_command
 from perfmodel.files import decode, read_bytes, read_text, replacing, write_text
 
 KERNELS = Path(__file__).parent / "kernels"
@@ -24,7 +24,7 @@ def find_tool(name: str) -> Path:
     """A CUDA program from PATH, or else from the packages of the extra `cuda`."""
     found = shutil.which(name) or _find_packaged(name)
     if not found:
-        remedy = "Nsight Compute" if name == "ncu" else "it with: pip install 'perfmodel[cuda]'"
+        remedy = "Nsight Compute" if name == "ncu" else f"it with: {install_command('cuda')}"
         raise InputError(f"{name} is not on PATH; install {remedy}")
     return Path(found)
 

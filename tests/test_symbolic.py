@@ -7,11 +7,11 @@ import sympy
 
 import perfmodel
 from perfmodel import InputError
+from perfmodel.codegen import compile_formula
 from perfmodel.families import BUILT_IN, find_model
 from perfmodel.symbolic import (
     Min,
     ceil_div,
-    compile_formula,
     floor_div,
     floor_pow2,
     gcd,

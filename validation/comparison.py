@@ -59,6 +59,10 @@ def load_timed(sources: Sources) -> list[Measurement]:
     return timed
 
 
+def each_family(families: Family | str | Iterable[Family | str]) -> list[Family | str]:
+    return [families] if isinstance(families, Family | str) else list(families)
+
+
 def device_named(gpu: str) -> Device:
     try:
         return find_device(gpu)
@@ -126,7 +130,7 @@ class Rows:
         """`families` replace those that the rows name, such as a user's whose file has moved."""
         self.rows, self.device = rows, device
         self.measured_us = np.array([row.time_us for row in rows], dtype=np.float64)
-        given = {model.name: model for model in map(find_model, families)}
+        given = {model.name: model for model in map(find_model, each_family(families))}
         members: dict[tuple[str, ...], list[int]] = {}
         for index, row in enumerate(rows):
             if row.family != SIMULATED:

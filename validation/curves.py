@@ -10,8 +10,6 @@ from typing import Any
 
 import numpy as np
 
-from perfmodel.cli.arguments import Format
-from perfmodel.cli.output import print_records
 from perfmodel.demand import Demand
 from perfmodel.devices import find_device
 from perfmodel.devices.device import Device
@@ -19,6 +17,7 @@ from perfmodel.families.stream import IN_BYTES, OUT_BYTES
 from perfmodel.family import Family
 from perfmodel.multi_gpu import timeline
 from perfmodel.occupancy import WARP
+from perfmodel.output import Format, print_records
 from perfmodel.prediction import predict
 from perfmodel.timing import LINE_BYTES
 from perfmodel.validation.comparison import Rows, by_device, load_timed

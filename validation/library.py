@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from perfmodel.errors import InputError
+from perfmodel.errors import InputError, install_command
 from perfmodel.toolchain import KERNELS, build_library
 from perfmodel.validation.driver import Gpu, GpuError
 
@@ -43,7 +43,7 @@ def load_library(name: str) -> None:
         with suppress(OSError):
             ctypes.CDLL(path, ctypes.RTLD_GLOBAL)
             return
-    raise InputError(f"lib{name} was not found; install it with: pip install 'perfmodel[cublas]'")
+    raise InputError(f"lib{name} was not found; install it with: {install_command('cublas')}")
 
 
 class Launcher:

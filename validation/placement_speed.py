@@ -8,8 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from perfmodel.cli.arguments import Format
-from perfmodel.cli.output import print_records
+from perfmodel.output import Format, print_records
 from perfmodel.partitioning import METHODS, partition
 
 DENSITY, TURNS = 0.1, 2

@@ -13,7 +13,7 @@ from perfmodel.errors import InputError
 from perfmodel.family import Family
 from perfmodel.intervals import intervals
 from perfmodel.parameters import CONDITIONS
-from perfmodel.validation.comparison import Rows, Sources, by_device, load_timed
+from perfmodel.validation.comparison import Rows, Sources, by_device, each_family, load_timed
 from perfmodel.validation.crossovers import score_crossovers
 from perfmodel.validation.from_source import as_simulated, drawn
 from perfmodel.validation.measurement import SIMULATED, Measurement
@@ -55,7 +55,7 @@ def validate(
     times_of: dict[str, list[float]] = {}
     for row in timed:
         times_of.setdefault(_launch(row), []).append(row.time_us or 0)
-    families = list(families)
+    families = each_family(families)
     summary, launches, crossings = [], [], []
     for found, own in by_device(timed, device):
         own = list(drawn(own)) if from_source else own

@@ -11,10 +11,9 @@ from typing import Any
 
 import numpy as np
 
-from perfmodel.cli.arguments import Format
-from perfmodel.cli.output import print_records
 from perfmodel.devices.device import Device
 from perfmodel.families._masks import KINDS
+from perfmodel.output import Format, print_records
 from perfmodel.partitioning import partition
 from perfmodel.validation.comparison import Rows, Sources, by_device, load_timed
 from perfmodel.validation.measurement import COMMITTED, Measurement

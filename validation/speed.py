@@ -16,6 +16,7 @@ from unittest import mock
 import numpy as np
 
 from perfmodel.devices import find_device
+from perfmodel.errors import install_command
 from perfmodel.prediction import predict
 from perfmodel.validation.comparison import Rows, card_of, load_timed
 from perfmodel.validation.measurement import COMMITTED
@@ -50,7 +51,7 @@ def _rival(
     try:
         import nvMatmulHeuristics as rival
     except ImportError:
-        sys.exit("the rival is missing; install it with: pip install 'perfmodel[benchmark]'")
+        sys.exit(f"the rival is missing; install it with: {install_command('benchmark')}")
     library = rival.NvMatmulHeuristicsInterfaceEx(
         backend=rival.NvMatmulHeuristicsTarget[backend],
         gpu=rival.NvMatmulHeuristicsNvidiaGpu.H100_SXM,

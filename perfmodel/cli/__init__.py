@@ -3,18 +3,20 @@
 import errno
 import io
 import os
+import signal
 import sys
 from typing import NoReturn, TextIO
 
 from perfmodel.errors import InputError
 
-BAD_INPUT, INTERRUPTED, PIPE_CLOSED = 2, 130, 141
+BAD_INPUT, INTERRUPTED, PIPE_CLOSED, TERMINATED = 2, 130, 141, 143
 
 
 def main() -> None:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):  # a user's labels may not suit its encoding
             stream.reconfigure(errors="backslashreplace")
+    signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(TERMINATED))  # to clean up
     try:
         _run()
     except InputError as error:

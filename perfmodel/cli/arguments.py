@@ -1,13 +1,13 @@
 """The arguments and options that several commands share."""
 
 import itertools
-from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from perfmodel.errors import InputError, unknown
+from perfmodel.output import Format
 
 if TYPE_CHECKING:
     from perfmodel.devices.device import Device
@@ -15,14 +15,6 @@ if TYPE_CHECKING:
 
 DEFAULT_DEVICE = "h100-sxm"
 MOST_COMBINATIONS = 100_000
-
-
-class Format(StrEnum):
-    table = "table"
-    csv = "csv"
-    json = "json"
-    latex = "latex"
-    markdown = "markdown"
 
 
 FamilyName = Annotated[

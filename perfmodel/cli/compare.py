@@ -5,9 +5,9 @@ from typing import Annotated, Any
 import typer
 
 from perfmodel.cli import arguments as shared
-from perfmodel.cli.arguments import Format
-from perfmodel.cli.output import is_missing, note, print_records
 from perfmodel.errors import InputError
+from perfmodel.exporting import is_missing
+from perfmodel.output import Format, note, print_records
 
 _DETAILS = ("top_rows", "limiters")
 

@@ -7,9 +7,8 @@ from typing import Annotated, Any
 import typer
 
 from perfmodel.cli import arguments as shared
-from perfmodel.cli.arguments import Format
-from perfmodel.cli.output import note, print_records
 from perfmodel.errors import InputError, unknown
+from perfmodel.output import Format, note, print_records
 
 WIDTH = 100
 _SECTIONS = {

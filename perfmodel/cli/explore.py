@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from perfmodel.cli import arguments as shared
-from perfmodel.cli.arguments import Format
-from perfmodel.cli.output import note, print_columns, print_records, progress_bars
 from perfmodel.errors import InputError
+from perfmodel.output import Format, note, print_columns, print_records
+from perfmodel.progress import progress_bars
 
 if TYPE_CHECKING:
     from perfmodel.exploration.subjects import Subject

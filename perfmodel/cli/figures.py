@@ -6,8 +6,8 @@ from typing import Annotated, Any
 
 import typer
 
-from perfmodel.cli.output import note
 from perfmodel.errors import InputError, unknown
+from perfmodel.output import note
 
 IMAGES, TABLES = ("pdf", "svg", "png"), ("csv", "tex", "md", "json")
 

@@ -6,10 +6,11 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from perfmodel.cli import arguments as shared
-from perfmodel.cli.arguments import Format
-from perfmodel.cli.output import bar, is_missing, note, print_records, progress_bars
 from perfmodel.cli.simulate import LaunchList, listed_entries
 from perfmodel.errors import InputError, unknown
+from perfmodel.exporting import is_missing
+from perfmodel.output import Format, bar, note, print_records
+from perfmodel.progress import progress_bars
 
 if TYPE_CHECKING:
     from perfmodel.devices.device import Device

@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from perfmodel.cli import arguments as shared
-from perfmodel.cli.arguments import Format
-from perfmodel.cli.output import note, print_columns, print_records, readable
 from perfmodel.errors import InputError
+from perfmodel.exporting import readable
+from perfmodel.output import Format, note, print_columns, print_records
 
 if TYPE_CHECKING:
     from perfmodel.partitioning import Partition

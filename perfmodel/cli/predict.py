@@ -4,9 +4,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from perfmodel.cli import arguments as shared
-from perfmodel.cli.arguments import Format
-from perfmodel.cli.output import bar, note, print_columns, print_records, readable
 from perfmodel.errors import InputError
+from perfmodel.exporting import readable
+from perfmodel.output import Format, bar, note, print_columns, print_records
 
 if TYPE_CHECKING:
     from perfmodel.devices.device import Device

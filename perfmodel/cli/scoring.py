@@ -7,8 +7,7 @@ from typing import Annotated
 import typer
 
 from perfmodel.cli import arguments as shared
-from perfmodel.cli.arguments import Format
-from perfmodel.cli.output import note, print_records
+from perfmodel.output import Format, note, print_records
 
 Files = Annotated[
     list[Path] | None,
@@ -68,6 +67,8 @@ def validate(
     import perfmodel
 
     result = perfmodel.validate(files or None, device, families or (), all_shapes, from_source)
+    for launch in (x for x in result.launches if x.get("refusal")):
+        note(f"{launch['parameters']} counts as 100%: {launch['refusal']}", "warning")
     if rows:
         return print_records(result.launches, style, percent=["error"])
     print_records(result.summary, style, percent=list(result.summary[0])[3:])

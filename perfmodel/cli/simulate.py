@@ -6,9 +6,10 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from perfmodel.cli import arguments as shared
-from perfmodel.cli.arguments import Format
-from perfmodel.cli.output import bar, note, print_records, progress_bars, readable
 from perfmodel.errors import InputError
+from perfmodel.exporting import readable
+from perfmodel.output import Format, bar, note, print_records
+from perfmodel.progress import progress_bars
 
 if TYPE_CHECKING:
     from perfmodel.simulator.launches import Entry

@@ -225,7 +225,7 @@ _SIMULATOR = _group(
     ("jump_cycles", 0, 50, "the same unit's time for a return or an indirect branch"),
     ("constant_miss_cycles", 0, 500, "and for a line that the constant cache lacks"),
     ("block_wait_share", 0, 1, "of a wait that all of a block's warps begin, the share they idle"),
-    ("joined_wait_share", 0, 1, "of SMs that could meet in a wait for DRAM, those that do"),
+    ("joined_wait_share", 0, 1, "of warps that could meet in a wait for DRAM, those that do"),
     ("in_step_share", 0, 1, "of reads that many SMs make of one line, those that meet in L2"),
     ("scattered_line_ratio", 0.5, 2, "L2's rate for lines in no order, over that at a stride"),
     ("overwrite_ratio", 0.5, 4, "L2's time to write a sector again, over that for the first time"),

@@ -10,7 +10,7 @@ from concurrent.futures.process import BrokenProcessPool
 from dataclasses import dataclass
 from typing import Any
 
-from perfmodel.errors import InputError
+from perfmodel.errors import InputError, install_command
 
 MOST_LOST_POOLS, MOST_JOBS = 3, 1024
 CONNECT_TIMEOUT_S = 10
@@ -90,7 +90,7 @@ def _on_cluster(address: str, function: Function, tasks: Sequence[Any], shared: 
     try:
         import distributed
     except ImportError:
-        raise InputError("a scheduler needs Dask: pip install 'perfmodel[cluster]'") from None
+        raise InputError(f"a scheduler needs Dask: {install_command('cluster')}") from None
     try:
         client = distributed.Client(address, timeout=CONNECT_TIMEOUT_S, set_as_default=False)
     except (OSError, ValueError) as error:

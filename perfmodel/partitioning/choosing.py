@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from sympy import Expr
 
+from perfmodel.codegen import compile_formula
 from perfmodel.partitioning import weights
 from perfmodel.partitioning.problem import SPLITS, Problem
-from perfmodel.symbolic import compile_formula
 
 TIE = 1e-9  # costs this close, relatively, are equal
 CHUNK_SLICES = 2**16

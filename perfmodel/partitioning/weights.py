@@ -11,10 +11,11 @@ import numpy as np
 import sympy
 from sympy import Expr, Rational, Symbol
 
+from perfmodel.codegen import compile_formula
 from perfmodel.errors import InputError, unknown
 from perfmodel.partitioning.problem import MODES, SPLITS
 from perfmodel.sheet import Term
-from perfmodel.symbolic import Max, compile_formula, floor_div
+from perfmodel.symbolic import Max, floor_div
 
 INPUTS = {
     "M": "block rows of A and C",

@@ -15,6 +15,7 @@ from perfmodel.simulator.sampling import Sample
 
 SCHEDULED_WAVES, SCHEDULED_BLOCKS = 6, 20_000  # at least; earlier ones are taken to spread evenly
 EQUAL_WITHIN = 0.02
+LONGEST_WITHIN = 0.05  # of such blocks, the fullest ends last: its warps also hold each other up
 
 
 @dataclass(frozen=True)
@@ -44,7 +45,8 @@ def spread_of(subject: Subject, occupancy: Occupancy, sample: Sample) -> Spread:
         return max(work, results[name].max())
 
     # The launch lasts as long as its longest block and, before that, some mean ones.
-    longest = results[np.argmax(results["cycles"])]
+    long = results[results["cycles"] >= (1 - LONGEST_WITHIN) * results["cycles"].max()]
+    longest = long[np.argmax(long["instructions"])]
     cycles = end_by_waiting(like["cycles"], sms * resident) + last[0] * mean["cycles"] / (
         sms * resident
     )

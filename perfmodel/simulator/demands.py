@@ -27,6 +27,7 @@ COUNTERS = [
     *("dram_read_bytes", "dram_write_bytes"),
 ]
 SCHEDULERS, MOST_LINES = 4, 4096
+MOST_IN_STEP = 128  # warps that wait for one line: of more, some run ahead and fetch for all
 FILL_WAVEFRONTS = 0.45  # counted for each further line that a scattered request misses
 # The counts that go into the Demand as they are.
 _DIRECT = """
@@ -63,9 +64,9 @@ _FURTHER = {
     "scattered_write_bytes": "their bytes",
     "chain_instructions": "a warp's instructions",
     "chain_own_cycles": "their stall counts, and the latencies of arithmetic",
-    "chain_own_fresh_waits": "its waits for lines that its SM is the first to read",
+    "chain_own_fresh_waits": "its waits for lines that it is the first to read",
     "chain_own_reread_waits": "and for those that it fetches again",
-    "chain_all_fresh_waits": "the first of these, if it also waits for other SMs' fetches",
+    "chain_all_fresh_waits": "the first of these, if it also waits for other warps' fetches",
     "chain_all_reread_waits": "and the second",
     "chain_branches": "its taken branches",
     "chain_serial_passes": "the further passes that it waits for",
@@ -206,6 +207,10 @@ def _instructions(profile: Profile) -> dict[str, Any]:
     pipes = {pipe: _total(pipe_work(profile, pipe)) for pipe in work}
     # Only the FP32 pipe takes an instruction every cycle; the others leave time for a second read.
     conflicts = np.maximum(0, np.maximum(work["even reads"], work["odd reads"]) - 2 + work["fp32"])
+    # Blocks that touch no memory still read their index, and the busiest SM has no more of that.
+    evenly = pipes["thread index"] * (
+        1 - profile.spread.imbalance / profile.spread.memory_imbalance
+    )
     return {
         "blocks": profile.blocks,
         "threads_per_block": profile.threads,
@@ -232,7 +237,7 @@ def _instructions(profile: Profile) -> dict[str, Any]:
         "jumps": pipes["jump"],
         "shared_requests": _total(counts["shared_requests"] + counts["local_requests"])
         + pipes["shuffle"],
-        "l1_wavefronts": _total(l1_passes(profile)),
+        "l1_wavefronts": _total(l1_passes(profile)) - max(0, evenly),
     }
 
 
@@ -291,20 +296,17 @@ def _share_of_waits(profile: Profile, fetches: Any) -> float:
 
     The loads of a basic block are awaited together, and one slow line makes the wait slow.
     """
-    counts, missing = profile.counts, profile.counts["missing_requests"]
-    share = np.minimum(1, _ratio(fetches, counts["read_lines"]))
-    slow = missing * (1 - (1 - share) ** np.maximum(1, _ratio(counts["read_lines"], missing)))
-    waits, slow, missing = (
-        np.bincount(profile.basic_blocks, x) for x in (counts["far_stalls"], slow, missing)
-    )
-    slow = slow * np.maximum(1, _ratio(waits, missing))  # warps that share a line share its wait
+    counts = profile.counts
+    slow = fetches * _ratio(counts["missing_requests"], counts["read_lines"])
+    waits, slow = (np.bincount(profile.basic_blocks, x) for x in (counts["far_stalls"], slow))
     return float(_ratio(_total(np.minimum(waits, slow)), _total(waits)))
 
 
 def _chain(profile: Profile) -> dict[str, Any]:
     counts, traffic, chain = profile.counts, profile.traffic, profile.spread.chain
     blocks = profile.spread.active_blocks
-    joined = 1 + _ratio(traffic.joined_fetches, traffic.first_fetches + traffic.refetches)
+    others = _ratio(traffic.joined_fetches, traffic.first_fetches + traffic.refetches)
+    joined = (1 + others) / (1 + others / MOST_IN_STEP)
     warps = chain["warp_cycles"] / chain["cycles"]  # of a block, that have not ended
     waits = max(0, chain["far_waits"] - chain["grid_barriers"])  # their cost includes a fence
     # Warps start together and leave a barrier together, so their next wait is a joint one.

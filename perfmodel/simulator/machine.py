@@ -125,6 +125,8 @@ class Machine:
             or bool(self.slices.steering),
             has_spins=any(x.accesses and x.accesses[1] == "spin" for x in program.sites),
         )
+        self.needs_detail = bool(setup.has_waits or setup.has_spins or self.slices.has_idle_sums)
+        self.is_guarded = tables["sites"]["guarded"] > 0
         self._library = engine.library()
         self._handle = ctypes.c_void_p(self._library.create(ctypes.byref(setup)))
         weakref.finalize(self, self._library.destroy, self._handle)

@@ -12,13 +12,14 @@ from perfmodel.errors import InputError
 from perfmodel.simulator import engine, findings
 from perfmodel.simulator.arguments import Arguments
 from perfmodel.simulator.balance import Spread, spread_of
+from perfmodel.simulator.census import take_census
 from perfmodel.simulator.image import Image, static_shared_bytes
 from perfmodel.simulator.kernels import Compiler
 from perfmodel.simulator.launches import Launch
 from perfmodel.simulator.limits import Occupancy, occupancy_of
 from perfmodel.simulator.machine import Machine, NeedsValues, NeverSlow, Subject
 from perfmodel.simulator.program import Program, program_of
-from perfmodel.simulator.sampling import Restratify, Sample, Sampler, Stopped, Strata
+from perfmodel.simulator.sampling import Restratify, Sample, Sampler, Stopped, Strata, needs_census
 from perfmodel.simulator.traffic import Scout, Traffic
 
 PIPES = ("fp32", "fp64", "fp16", "integer", "multiplier", "special", "shuffle")
@@ -128,27 +129,43 @@ def _before_a_load(program: Program) -> list[int]:
     return sorted(found)
 
 
-def _profile(machine: Machine, sample: Sample, occupancy: Occupancy, notes: list[str]) -> Profile:
-    subject = machine.subject
-    launch, device, sites = subject.launch, subject.device, subject.program.sites
+def _totals(machine: Machine, sample: Sample, basic_blocks: Any) -> tuple[Any, Any, Any]:
+    """By instruction, in the whole launch: engine.COUNTS, executions, and their active lanes."""
     blocks, results = sample.joined()
-    block_weights = sample.weights()[sample.strata.of(blocks)]
     weights = sample.weights()
     if sample.unfinished_instructions:
         counted = results["instructions"].sum() + sample.unfinished_instructions
-        weights = np.full_like(weights, block_weights @ results["instructions"] / counted)
+        total = weights[sample.strata.of(blocks)] @ results["instructions"]
+        weights = np.full_like(weights, total / counted)
     counts = np.tensordot(weights, structured_to_unstructured(machine.counts), 1)
-    counts = unstructured_to_structured(counts, engine.COUNTS)
-    basic_blocks = np.array([site.block for site in sites])
     executions, lanes = np.tensordot(weights, machine.block_runs, 1)[basic_blocks].T
+    return unstructured_to_structured(counts, engine.COUNTS), executions, lanes
 
-    contention = machine.most_contention(len(blocks))
 
-    spread = spread_of(subject, occupancy, sample)
+def _profile(machine: Machine, sample: Sample, occupancy: Occupancy, notes: list[str]) -> Profile:
+    subject = machine.subject
+    launch, device, sites = subject.launch, subject.device, subject.program.sites
+    basic_blocks = np.array([site.block for site in sites])
+    counts, executions, lanes = _totals(machine, sample, basic_blocks)
+    contention = machine.most_contention(sample.size)
+    timed = sample
+    if needs_census(machine, sample):
+        census = take_census(machine, sample.strata)
+        if census.size > sample.size:
+            before = np.where(machine.is_guarded, counts["executions"], executions)
+            counted, executions, lanes = _totals(machine, census, basic_blocks)
+            scale = counted["executions"] / np.maximum(before, 1e-9)
+            counts = scale[:, None] * structured_to_unstructured(counts)
+            counts = unstructured_to_structured(counts, engine.COUNTS)
+            # Its times are means, which hide how warps wait for the slowest at a barrier.
+            timed = census if sample.has_gaps else sample
+            sample = replace(census, has_gaps=sample.has_gaps, notes=sample.notes)
+    spread = spread_of(subject, occupancy, timed)
 
     sms = device.sm_count
     sm_cycles = max(executions.sum() / device.schedulers_per_sm, counts["tag_passes"].sum()) / sms
-    traffic = Scout(machine, counts, sample.has_gaps, sm_cycles / device.clock_hz).traffic()
+    waits = spread.waves * spread.chain["far_waits"]
+    traffic = Scout(machine, counts, sample.has_gaps, sm_cycles / device.clock_hz, waits).traffic()
     places = findings.places_of(subject)
     return Profile(
         sm_count=sms,
@@ -172,7 +189,7 @@ def _profile(machine: Machine, sample: Sample, occupancy: Occupancy, notes: list
         spread=spread,
         contention=contention,
         is_final=~np.isin(basic_blocks, _before_a_load(subject.program)),
-        sampled_blocks=len(blocks),
+        sampled_blocks=sample.size,
         notes=[*notes, *sample.notes, *findings.of_sampling(machine, sample)],
         warnings=findings.of_running(machine, executions, places),
     )

@@ -4,6 +4,7 @@ A run follows one SM, so that the blocks which share an L1 meet as they would. B
 grid's faces, edges and corners often differ from the rest, so each kind is a stratum of its own.
 """
 
+import itertools
 import math
 from dataclasses import dataclass, field
 from typing import Any
@@ -19,11 +20,17 @@ STEERED_GRID_WORK = 80_000_000  # the same, where atomics decide what blocks do
 # More runs are made while the standard error of the counts is above one of these, and the work
 # that goes with it is not spent.
 EFFORTS = ((-1, 8_000_000), (0.002, 30_000_000), (0.005, 120_000_000), (0.015, 400_000_000))
+DETAIL_WORK = 80_000_000  # the most, where a census follows
 EDGE_WORK = 500_000_000
 STEP_WORK = 200_000_000  # after which a step in the blocks' work is no longer looked for
 MOST_RUNS, MOST_CUTS = 200, 3
 MOST_LISTED_BLOCKS = 500_000
 GOLDEN = (math.sqrt(5) - 1) / 2  # its multiples fill an interval evenly, and never alias
+
+
+def golden_stride(count: int) -> int:
+    """Its multiples visit each of `count` places once, spread evenly from the start."""
+    return next(x for x in itertools.count(round(GOLDEN * count)) if math.gcd(x, count) == 1)
 
 
 class Stopped(Exception):
@@ -71,6 +78,10 @@ class Sample:
     unfinished_instructions: float = 0  # counted, in blocks that a truncated run left
     notes: list[str] = field(default_factory=list)
 
+    @property
+    def size(self) -> int:
+        return sum(map(len, self.blocks))
+
     def add(self, blocks: Any, outcome: Outcome) -> None:
         finished = outcome.blocks["finished"] > 0
         self.blocks.append(blocks[: len(finished)][finished])
@@ -99,6 +110,12 @@ class Sample:
                 math.sqrt(max(0, squares.sum())) / max(1, weights[strata] @ results[name])
             )
         return max(errors)
+
+
+def needs_census(machine: Machine, sample: Sample) -> bool:
+    """Not all blocks have run in detail, and control flow alone tells what they execute."""
+    is_whole = len(np.unique(sample.joined()[0])) == sample.strata.sizes.sum()
+    return not is_whole and not machine.needs_detail
 
 
 class Sampler:
@@ -175,7 +192,7 @@ class Sampler:
             turns = (starts.astype(np.int64)[:, None] + np.arange(self._cohort)).ravel()
             turns %= self._turns
         sms = min(self._sms, self._blocks)
-        stride = next(x for x in range(round(GOLDEN * sms), 2 * sms + 1) if math.gcd(x, sms) == 1)
+        stride = golden_stride(sms)
         # After the first wave, a block goes to whichever SM has room.
         drift = (turns >= self._cohort) * (turns * turns * GOLDEN % 1 * sms).astype(np.int64)
         blocks = turns * sms + ((run + 1) * stride + drift) % sms
@@ -252,4 +269,6 @@ class Sampler:
         error = self._sample.standard_error()
         if runs <= 2:
             error = max(error, np.ptp(work) / work.max() / 20, 0.004 * (runs == 1))
+        if needs_census(self._machine, self._sample) and spent_work + run_work > DETAIL_WORK:
+            return False
         return any(error > least and spent_work + run_work <= most for least, most in EFFORTS)

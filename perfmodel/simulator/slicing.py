@@ -37,6 +37,7 @@ class Slices:
     row_count: int
     loading: list[int]  # the sites whose loaded values are needed
     steering: list[int]  # the atomics whose results decide a branch
+    has_idle_sums: bool  # then gaps follow the right branches only between detailed windows
 
 
 def _is_guarded(operation: Operation) -> bool:
@@ -169,7 +170,7 @@ def slices_of(program: Program, storing: frozenset[int]) -> Slices:
         # A failed compare-and-swap only tries again.
         steering = [x for x in steering if ".CAS" not in program.sites[x].instruction.mnemonic]
     timed = [_timed(program, block, kept) for block, kept in zip(blocks, detail, strict=True)]
-    return Slices(*_tables(program, [timed, count, scout]), sorted(loading), steering)
+    return Slices(*_tables(program, [timed, count, scout]), sorted(loading), steering, bool(idle))
 
 
 def _tables(program: Program, modes: Sequence[list[list[Operation]]]) -> tuple[Any, Any, int]:

@@ -2,7 +2,8 @@
 
 Sharing between blocks shows only when all SMs run together. The scout computes nothing but
 addresses, and stops once the answer is settled or cannot matter: a launch that is slow to
-fill L2 is not limited by DRAM. Each instruction's latest rates then stand for its other accesses.
+fill L2, and hides its waits, is not limited by DRAM.
+Each instruction's latest rates then stand for its other accesses.
 """
 
 import math
@@ -18,6 +19,7 @@ from perfmodel.simulator.sampling import MOST_LISTED_BLOCKS
 
 SECTOR_BYTES, LINE_BYTES = 32, 128
 LEAST_WORK, USUAL_WORK, MOST_WORK = 2_000_000, 12_000_000, 200_000_000
+UNSURE_WORK = 60_000_000  # while the rate of first touches has not settled
 SAMPLED_FROM_BYTES, L2_SAMPLING = 8 << 20, 8  # the scout then follows one line in this many
 LEAST_UNFILLED = 0.5  # less are sectors that were under way when the scout stopped
 FILLS = 2.5  # times that L2 is filled before its misses are steady
@@ -37,7 +39,7 @@ class Traffic:
     filled_bytes: Any  # read from DRAM, if L2 is cold, to complete sectors written in part
     first_fetches: Any  # requests for first reads
     refetches: Any
-    joined_fetches: Any  # requests that meet another SM's fetch of their line
+    joined_fetches: Any  # requests that meet another warp's fetch of their line
     rows_read: Any  # that DRAM opens then
     rows_written: Any
 
@@ -47,8 +49,11 @@ class Traffic:
 
 
 class Scout:
-    def __init__(self, machine: Machine, counts: Any, has_gaps: bool, sm_time_s: float) -> None:
+    def __init__(
+        self, machine: Machine, counts: Any, has_gaps: bool, sm_time_s: float, waits: float
+    ) -> None:
         """`counts` are those of the whole launch. `sm_time_s` is the least that its SMs need.
+        `waits` are those beyond L1 on its longest path.
 
         The local memory of all resident warps counts as the first buffer.
         """
@@ -59,6 +64,7 @@ class Scout:
         self._machine, self._counts, self._has_gaps = machine, counts, has_gaps
         self._device = machine.subject.device
         self._negligible_bytes = NEGLIGIBLE_SHARE * sm_time_s * self._device.dram_read_bytes_per_s
+        self._waits_matter = waits * self._device.dram_latency_s > sm_time_s
         self._sizes = np.array(
             [local_bytes, *(x.size_bytes for x in machine.subject.image.buffers)]
         )
@@ -68,11 +74,11 @@ class Scout:
         self._writes = np.array([kind in ("store", *ATOMICS) for kind in kinds])
         self._is_finished, self._wave_share = False, blocks / subject.launch.blocks
         self._sampling = L2_SAMPLING if self._spans().sum() > SAMPLED_FROM_BYTES else 1
-        # Written lines stay longer than read ones: a long stream of them holds a share of L2.
-        written_bytes = min(
-            self._spans(self._writes).sum(), SECTOR_BYTES * counts["written_sectors"].sum()
-        )
+        # Sectors written in part stay longer: a long stream of them holds a share of L2.
+        written_sectors = counts["written_sectors"].sum()
+        written_bytes = min(self._spans(self._writes).sum(), SECTOR_BYTES * written_sectors)
         held = np.clip(written_bytes / self._device.l2_keeps_none_bytes - 1, 0, 1)
+        held *= min(1, _ratio(counts["partial_sectors"].sum(), written_sectors))
         self._dirty_bytes = int(
             held * self._device.l2_dirty_share * self._device.l2_keeps_all_bytes
         )
@@ -133,7 +139,16 @@ class Scout:
         wave_work = work * self._wave_share * self._asked.sum() / max(1, self._seen()[..., 0].sum())
         likely_bytes = from_l2 if work < wave_work < MOST_WORK else found.dram_bytes()
         is_negligible = likely_bytes < self._negligible_bytes
-        return work >= USUAL_WORK and (fits or is_negligible)
+        if (
+            self._waits_matter
+            and found.reread_bytes.sum() > NEGLIGIBLE_SHARE * found.first_read_bytes.sum()
+        ):
+            is_negligible = False
+        # A warp may just have been in the middle of its lines.
+        is_unsure = 2 * footprint < min(from_l2, self._spans().sum())
+        return work >= USUAL_WORK and (
+            fits or (is_negligible and not (is_unsure and work < UNSURE_WORK))
+        )
 
     def _extrapolated(self) -> dict[str, Any]:
         """The fields of engine.TRAFFIC for the whole launch, by instruction and buffer."""
@@ -168,6 +183,7 @@ class Scout:
         written = within_span(fields["first_written"], self._writes)
         lines = LINE_BYTES * counted["first_lines"]
         room = within_span(lines)
+        room *= np.maximum(1, _ratio(np.maximum(read.sum(0), written.sum(0)), room.sum(0)))
         shared = read * np.minimum(1, _ratio(fields["first_shared"], fields["first_read"]))
         # First touches beyond a buffer's span are further passes over it. They miss if L2 cannot
         # hold what the launch touches in the course of one.

@@ -20,10 +20,11 @@ def test_every_card_is_complete_and_sourced(device):
     assert device_text(device) == (CARDS / f"{device.name}.toml").read_text()
 
 
-def test_the_h200_has_no_fit_of_its_own():
+def test_only_scattered_dram_access_is_fitted_on_the_h200():
     entries = perfmodel.device("h200-sxm").entries
 
-    assert "fitted" not in {entry.origin for entry in entries.values()}
+    fitted = {name for name, entry in entries.items() if entry.origin == "fitted"}
+    assert fitted == {"dram_scattered_reads_per_s", "dram_scattered_writes_per_s"}
     assert entries["latency_overlap"].value == H100.latency_overlap
 
 

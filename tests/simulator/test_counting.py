@@ -104,6 +104,18 @@ def test_unequal_blocks_are_sampled_until_the_counts_settle(simulate):
     assert found.counters["global_load_requests"] == pytest.approx(loads, rel=0.01)
 
 
+def test_a_census_counts_more_blocks_than_run_in_detail(simulate, monkeypatch):
+    def error():
+        found = simulate("triangle", 400_000, 32, "f32[12800000]", "f32[800000]")
+        loads = (np.arange(400_000) // 16 + 1).sum()
+        return abs(found.counters["global_load_requests"] / loads - 1)
+
+    with_census = error()
+    monkeypatch.setattr("perfmodel.simulator.profile.needs_census", lambda *given: False)
+
+    assert with_census < min(0.005, error())
+
+
 @pytest.mark.parametrize(
     ("megabytes", "from_l2", "from_dram"), [(8, 1, 1), (16, 1, 1), (128, 4, 4)]
 )

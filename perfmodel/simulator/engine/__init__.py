@@ -105,7 +105,7 @@ class Run(Structure):
             c_int64,
             "block_count sm_count scout l2_sampling l2_dirty_bytes window_work ticket_scale",
         ),
-        ("most_polls", c_int64),
+        *_fields(c_int64, "most_polls census"),
     )
 
 

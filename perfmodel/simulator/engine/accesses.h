@@ -337,11 +337,12 @@ inline void pass_through_l2(Machine& m, int access, u64 tag, const Request::Piec
     traffic[kFetched] += weight * sectors_in(fetched),
         traffic[kFirstRead] += weight * sectors_in(first);
     const double now = m.warp->now.at;
+    const u32 warp = 64 * m.warp->block->position + m.warp->index;
     if (fetched)
-      traffic[kFetches] += weight, line.ready = now + m.setup.part_cycles[kFarWaits],
-                                   line.fetching_sm = sm;
-    else if (now < line.ready && sm != line.fetching_sm)
+      traffic[kFetches] += weight, line.ready = now + m.setup.part_cycles[kFarWaits];
+    else if (now < line.ready && warp != line.last_warp)
       traffic[kJoinedFetches] += weight;
+    line.last_warp = warp;
     traffic[kRowsRead] += weight * (fetched && opens(row));
     line.ever_read |= first, line.present |= fetched;
     traffic[kFirstShared] += weight * line.shared * sectors_in(first);

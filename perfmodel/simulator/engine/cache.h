@@ -13,7 +13,8 @@ struct Line {
   u64 tag = 0;
   double ready = 0;  // when its last fill arrives
   u32 epoch = 0;
-  int16_t first_sm = -1, fetching_sm = -1;
+  u32 last_warp = 0;  // that has asked for it
+  int16_t first_sm = -1;
   u8 present = 0, dirty = 0, ever_read = 0, ever_written = 0;  // masks of sectors
   u8 lacking_bytes = 0;  // of sectors that were written in part
   bool shared = false;

@@ -162,6 +162,7 @@ void start(Machine* machine, const Run* run) {
     m.site_samples.assign(setup.strata * setup.site_count, {});
     m.block_samples.assign(setup.strata * setup.basic_block_count, {});
     m.progress.work += 4 * m.site_samples.size() + 5000 * run->sm_count;
+    if (run->census) start_census(m);
   }
   // The first blocks go round the SMs; each later one goes where a block has ended.
   m.slots.clear();

@@ -176,7 +176,7 @@ struct Run {
   const i64* strata;
   BlockResult* results;
   i64 block_count, sm_count, scout, l2_sampling, l2_dirty_bytes, window_work, ticket_scale,
-      most_polls;
+      most_polls, census;
 };
 
 enum Status {

@@ -24,6 +24,11 @@ struct Path {
   void extend(const Path& other) {
     if (other.at > at) *this = other;
   }
+
+  void add(const Path& other, double times) {
+    at += times * other.at;
+    for (int k = 0; k < kParts; k++) parts[k] += times * other.parts[k];
+  }
 };
 
 enum Parked { kReady, kAtConvergence, kAtWarpSync, kAtBarrier };
@@ -136,6 +141,11 @@ struct BlockSample {
   bool stale = false;  // the mean
 };
 
+struct Passages {
+  double count = 0;
+  Path sum;
+};
+
 // The warps that can run. The one whose own time is earliest goes next; scouts just queue.
 class Turns {
  public:
@@ -171,7 +181,10 @@ class Turns {
 
 struct Machine {
   explicit Machine(const Setup& given)
-      : setup(given), memory(given.buffers, given.buffer_count), constants(given.constant_count) {}
+      : setup(given),
+        memory(given.buffers, given.buffer_count),
+        constants(given.constant_count),
+        passages(given.basic_block_count) {}
 
   const Setup setup;
   GlobalMemory memory;
@@ -201,6 +214,7 @@ struct Machine {
   std::vector<Row> traced_rows[2];
   std::vector<SiteSample> site_samples;
   std::vector<BlockSample> block_samples;
+  std::vector<Passages> passages;  // by basic block, in all runs but a census
 
   // The running warp.
   Warp* warp;

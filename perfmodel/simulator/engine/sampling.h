@@ -32,7 +32,28 @@ inline void close_window(Machine& m) {
     }
     sample.window = {}, sample.skipped = 0;
   }
-  for (BlockSample& sample : m.block_samples) sample.skipped = 0;
+  for (size_t i = 0; i < m.block_samples.size() && !m.run.census; i++) {
+    BlockSample& sample = m.block_samples[i];
+    Passages& all = m.passages[i % setup.basic_block_count];
+    all.count += sample.window_runs + sample.skipped;
+    all.sum.add(sample.window, 1), all.sum.add(sample.mean, sample.skipped);
+    sample.skipped = 0;
+  }
+}
+
+// A census is one gap, in which a basic block takes its mean time of the runs before.
+inline void start_census(Machine& m) {
+  m.in_gap = true, m.gap_end = INFINITY;
+  for (SiteSample& sample : m.site_samples) sample.rates[kExecutions] = 1;
+  for (size_t i = 0; i < m.block_samples.size(); i++) {
+    BlockSample& sample = m.block_samples[i];
+    const i64 basic_block = i % m.setup.basic_block_count;
+    sample.detailed = kLeastDetailedRuns;
+    if (const Passages& all = m.passages[basic_block]; all.count)
+      sample.mean.add(all.sum, 1 / all.count);
+    else
+      m.spend(sample.mean, kCycles, m.setup.basic_blocks[basic_block].cycles);
+  }
 }
 
 // A gap ends at one time for all warps, so that they meet in L1 again as they did before it.
@@ -58,14 +79,11 @@ inline void record_passage(Warp& warp, BlockSample& sample) {
 
 inline void skip_passage(Warp& warp, BlockSample& sample, double trips) {
   if (sample.stale && sample.window_runs) {
-    const double share = 1 / sample.window_runs;
-    sample.mean.at = share * sample.window.at;
-    for (int k = 0; k < kParts; k++) sample.mean.parts[k] = share * sample.window.parts[k];
-    sample.stale = false;
+    sample.mean = {}, sample.stale = false;
+    sample.mean.add(sample.window, 1 / sample.window_runs);
   }
   sample.skipped += trips;
-  warp.now.at += trips * sample.mean.at;
-  for (int k = 0; k < kParts; k++) warp.now.parts[k] += trips * sample.mean.parts[k];
+  warp.now.add(sample.mean, trips);
 }
 
 // Returns the first operation.

@@ -95,7 +95,8 @@ def _elements(i: Lowering, texts: Sequence[str], bits: int, signed: bool) -> lis
     return [[field(i, row, start, bits, signed) for row in rows] for start in range(0, 32, bits)]
 
 
-@opcode("IADD3 IADD VIADD IADD32I", "integer")
+@opcode("IADD3 IADD IADD32I", "integer")
+@opcode("VIADD", "multiplier")
 def add(i: Lowering) -> None:
     outs, carries = _take_carries(i)
     texts = i.operands[1:]

@@ -2,12 +2,18 @@
 
 import sys
 from collections.abc import Collection, Mapping, Sequence
+from enum import StrEnum
 from typing import Any
 
-from perfmodel.cli.arguments import Format
 from perfmodel.exporting import Columns, columns_of, is_missing, write_columns
-from perfmodel.exporting import readable as readable
-from perfmodel.progress import progress_bars as progress_bars
+
+
+class Format(StrEnum):
+    table = "table"
+    csv = "csv"
+    json = "json"
+    latex = "latex"
+    markdown = "markdown"
 
 
 def note(message: str, kind: str = "note") -> None:
