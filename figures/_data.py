@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from perfmodel.errors import InputError
-from perfmodel.exporting import columns_of, is_missing
-from perfmodel.tables import column_key, parse_number, read_table
+from perfmodel._errors import InputError
+from perfmodel._exporting import columns_of, is_missing
+from perfmodel._tables import column_key, parse_number, read_table
 
 LABELS = ("label", "name")
 RESULTS = ("time_us",)  # tells the header from a title, where no column is required

@@ -4,11 +4,11 @@ from collections.abc import Callable, Hashable, Iterable
 from functools import cache, cached_property
 from typing import Any
 
-from perfmodel.devices import DeviceLike, find_device
-from perfmodel.devices.device import Device
-from perfmodel.errors import InputError
-from perfmodel.parameters import CONDITIONS
-from perfmodel.prediction import Prediction, predict
+from perfmodel._devices import DeviceLike, find_device
+from perfmodel._devices.device import Device
+from perfmodel._errors import InputError
+from perfmodel._parameters import CONDITIONS
+from perfmodel._prediction import Prediction, predict
 from perfmodel.validation.comparison import Sources, by_device, load_timed
 from perfmodel.validation.measurement import Measurement
 from perfmodel.validation.scoring import validate

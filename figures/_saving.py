@@ -7,11 +7,11 @@ from typing import Any
 import matplotlib
 from matplotlib.figure import Figure
 
-from perfmodel.errors import InputError
-from perfmodel.exporting import write_table
+from perfmodel._errors import InputError
+from perfmodel._exporting import write_table
+from perfmodel._files import replacing
 from perfmodel.figures._canvas import drawn_from, in_paper_style, lay_out
 from perfmodel.figures._style import EXPORT_SETTINGS, style
-from perfmodel.files import replacing
 
 # By format, what keeps dates and versions out of the file.
 METADATA: dict[str, dict[str, Any]] = {

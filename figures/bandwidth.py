@@ -8,6 +8,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from perfmodel._prediction import predict
 from perfmodel.families.stream import IN_BYTES, OUT_BYTES
 from perfmodel.figures._canvas import Canvas, drawing
 from perfmodel.figures._curves import curves_of, draw_curves
@@ -15,7 +16,6 @@ from perfmodel.figures._data import Data
 from perfmodel.figures._evidence import Evidence, Records, committed
 from perfmodel.figures._style import DEFAULT_WIDTH, GREY, SMALL_PT, Width
 from perfmodel.figures._ticks import logarithmic
-from perfmodel.prediction import predict
 from perfmodel.validation.measurement import Measurement
 
 LEAST_POINTS, MOST_BLOCK_WARPS, MIB = 4, 32, 2**20

@@ -7,14 +7,14 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from perfmodel.errors import InputError
+from perfmodel._errors import InputError
+from perfmodel._prediction import Prediction
+from perfmodel._tables import column_key
 from perfmodel.figures._canvas import drawing
 from perfmodel.figures._data import Data
 from perfmodel.figures._evidence import Evidence, Records, committed
 from perfmodel.figures._labels import time_unit
 from perfmodel.figures._style import DEFAULT_WIDTH, Width, fills
-from perfmodel.prediction import Prediction
-from perfmodel.tables import column_key
 
 SUFFIX = "_part_us"
 NAMES = {x: x.upper() for x in ("l1", "dram", "fp32", "fp64", "fp16")}

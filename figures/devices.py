@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from perfmodel.comparing import Comparison, compare
+from perfmodel._comparing import Comparison, compare
 from perfmodel.figures._canvas import Canvas, drawing
 from perfmodel.figures._data import Data
 from perfmodel.figures._evidence import Evidence, Records, committed

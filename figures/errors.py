@@ -6,11 +6,11 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from perfmodel._tables import column_key
 from perfmodel.figures._canvas import drawing
 from perfmodel.figures._data import Data
 from perfmodel.figures._evidence import Evidence, Records, committed
 from perfmodel.figures._style import DEFAULT_WIDTH, Width, marks
-from perfmodel.tables import column_key
 
 NOT_ESTIMATES = ("measured_us", "low_us", "high_us")
 NAMES = {"time_us": "model", "textbook_us": "textbook bound"}

@@ -6,9 +6,9 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from perfmodel.errors import InputError
-from perfmodel.exploration.selection import front
-from perfmodel.exploration.sweeping import sweep
+from perfmodel._errors import InputError
+from perfmodel._exploration.selection import front
+from perfmodel._exploration.sweeping import sweep
 from perfmodel.figures._canvas import drawing
 from perfmodel.figures._data import Data
 from perfmodel.figures._evidence import Evidence, committed

@@ -6,7 +6,8 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from perfmodel.exploration.solving import crossover
+from perfmodel._exploration.solving import crossover
+from perfmodel._prediction import predict
 from perfmodel.figures._canvas import drawing
 from perfmodel.figures._curves import curves_of, draw_curves
 from perfmodel.figures._data import Data
@@ -14,7 +15,6 @@ from perfmodel.figures._evidence import Evidence, Records, committed, others
 from perfmodel.figures._labels import title_of
 from perfmodel.figures._style import DEFAULT_WIDTH, Width
 from perfmodel.figures._ticks import logarithmic
-from perfmodel.prediction import predict
 from perfmodel.validation.crossovers import measured_crossover
 
 STRATEGIES = {"none": "one block", "launch": "two launches", "grid": "grid barrier"}

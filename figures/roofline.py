@@ -8,17 +8,17 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from perfmodel.devices import DeviceLike, find_device
-from perfmodel.devices.device import Device
-from perfmodel.errors import InputError
+from perfmodel._devices import DeviceLike, find_device
+from perfmodel._devices.device import Device
+from perfmodel._errors import InputError
+from perfmodel._prediction import Prediction
+from perfmodel._timing import LINE_BYTES, WARP
 from perfmodel.figures._canvas import drawing
 from perfmodel.figures._data import Data
 from perfmodel.figures._evidence import Evidence, Records, committed
 from perfmodel.figures._labels import rounded
 from perfmodel.figures._style import DEFAULT_WIDTH, PALE, Width, marks
 from perfmodel.figures._ticks import logarithmic
-from perfmodel.prediction import Prediction
-from perfmodel.timing import LINE_BYTES, WARP
 
 LEVELS = ("l1", "l2", "dram")
 PEAK = "peak_flops_per_s"

@@ -7,13 +7,13 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from perfmodel.errors import InputError
+from perfmodel._errors import InputError
+from perfmodel._partitioning import Partition, partition
 from perfmodel.figures._canvas import drawing
 from perfmodel.figures._data import Data, groups
 from perfmodel.figures._evidence import Evidence, committed
 from perfmodel.figures._labels import rounded
 from perfmodel.figures._style import DEFAULT_WIDTH, Width, marks
-from perfmodel.partitioning import Partition, partition
 
 EXAMPLE_BLOCKS, EXAMPLE_DENSITY, EXAMPLE_TILES = (32, 48, 64), 0.1, 1472
 KIB = 1024

@@ -6,12 +6,12 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from perfmodel._partitioning import Partition, partition
 from perfmodel.figures._canvas import drawing
 from perfmodel.figures._data import Data
 from perfmodel.figures._evidence import Evidence, committed
 from perfmodel.figures._style import BLUE, DEFAULT_WIDTH, GREY, VERMILION, Width
 from perfmodel.figures._ticks import logarithmic
-from perfmodel.partitioning import Partition, partition
 
 EXAMPLE: dict[str, Any] = {"blocks": (4, 512, 16), "block_shape": (32, 16, 16), "density": 0.25}
 MOST_POINTS, KIB = 400, 1024

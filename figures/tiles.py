@@ -9,8 +9,8 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.patches import Rectangle
 
-from perfmodel.errors import InputError
-from perfmodel.exploration.sweeping import sweep
+from perfmodel._errors import InputError
+from perfmodel._exploration.sweeping import sweep
 from perfmodel.figures._canvas import Canvas, drawing
 from perfmodel.figures._data import Data
 from perfmodel.figures._evidence import Evidence, committed, others

@@ -7,7 +7,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from perfmodel.errors import InputError
+from perfmodel._errors import InputError
 from perfmodel.figures._canvas import drawing
 from perfmodel.figures._data import Data, groups
 from perfmodel.figures._evidence import Evidence, Records, committed
@@ -20,7 +20,7 @@ LEAST_SHARE = 0.003  # of the axis: a shorter event would not show
 
 
 def data_of(evidence: Evidence) -> Records:
-    from perfmodel.multi_gpu import timeline
+    from perfmodel._multi_gpu import timeline
 
     return _records(timeline(evidence.device, **EXAMPLE))
 

@@ -1,24 +1,28 @@
-"""How long a CUDA kernel will take, and why, on a GPU you may not own. See docs/api.md."""
+"""How long a CUDA kernel will take, and why, on a GPU you may not own.
+
+Only the names in `__all__` are public. See docs/api.md.
+"""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from perfmodel.comparing import compare
-    from perfmodel.demand import Demand
-    from perfmodel.devices import find_device as device
-    from perfmodel.devices.device import Device
-    from perfmodel.errors import InputError
-    from perfmodel.exploration.sensitivities import sensitivity
-    from perfmodel.exploration.solving import crossover, solve
-    from perfmodel.exploration.sweeping import sweep
-    from perfmodel.exporting import write_table
-    from perfmodel.family import Family
-    from perfmodel.formulas import formula
-    from perfmodel.multi_gpu import timeline
-    from perfmodel.partitioning import partition
-    from perfmodel.prediction import Prediction, predict
-    from perfmodel.simulator.simulation import simulate
+    from perfmodel import figures, symbolic
+    from perfmodel._comparing import compare
+    from perfmodel._demand import Demand
+    from perfmodel._devices import find_device as device
+    from perfmodel._devices.device import Device
+    from perfmodel._errors import InputError
+    from perfmodel._exploration.sensitivities import sensitivity
+    from perfmodel._exploration.solving import crossover, solve
+    from perfmodel._exploration.sweeping import sweep
+    from perfmodel._exporting import write_table
+    from perfmodel._family import Family
+    from perfmodel._formulas import formula
+    from perfmodel._multi_gpu import timeline
+    from perfmodel._partitioning import partition
+    from perfmodel._prediction import Prediction, predict
+    from perfmodel._simulator.simulation import simulate
     from perfmodel.validation.calibration import calibrate
     from perfmodel.validation.fitting import fit
     from perfmodel.validation.measuring import measure
@@ -35,6 +39,7 @@ __all__ = [
     "compare",
     "crossover",
     "device",
+    "figures",
     "fit",
     "formula",
     "measure",
@@ -44,6 +49,7 @@ __all__ = [
     "simulate",
     "solve",
     "sweep",
+    "symbolic",
     "timeline",
     "validate",
     "write_table",
@@ -51,33 +57,33 @@ __all__ = [
 
 # Each is imported when first used: a command then loads only what it needs.
 _HOMES = {
-    "Demand": "demand",
-    "Device": "devices.device",
-    "Family": "family",
-    "InputError": "errors",
-    "Prediction": "prediction",
+    "Demand": "_demand",
+    "Device": "_devices.device",
+    "Family": "_family",
+    "InputError": "_errors",
+    "Prediction": "_prediction",
     "calibrate": "validation.calibration",
-    "compare": "comparing",
-    "crossover": "exploration.solving",
-    "device": "devices:find_device",
+    "compare": "_comparing",
+    "crossover": "_exploration.solving",
+    "device": "_devices:find_device",
     "fit": "validation.fitting",
-    "formula": "formulas",
+    "formula": "_formulas",
     "measure": "validation.measuring",
-    "partition": "partitioning",
-    "predict": "prediction",
-    "sensitivity": "exploration.sensitivities",
-    "simulate": "simulator.simulation",
-    "solve": "exploration.solving",
-    "sweep": "exploration.sweeping",
-    "timeline": "multi_gpu",
+    "partition": "_partitioning",
+    "predict": "_prediction",
+    "sensitivity": "_exploration.sensitivities",
+    "simulate": "_simulator.simulation",
+    "solve": "_exploration.solving",
+    "sweep": "_exploration.sweeping",
+    "timeline": "_multi_gpu",
     "validate": "validation.scoring",
-    "write_table": "exporting",
+    "write_table": "_exporting",
 }
 
 
 def __getattr__(name: str) -> Any:
-    if name == "figures":
-        return import_module("perfmodel.figures")
+    if name in ("figures", "symbolic"):
+        return import_module(f"perfmodel.{name}")
     if name not in _HOMES:
         raise AttributeError(f"module 'perfmodel' has no attribute {name!r}")
     module, _, own_name = _HOMES[name].partition(":")

@@ -1,3 +1,3 @@
-from perfmodel.cli import main
+from perfmodel._cli import main
 
 main()

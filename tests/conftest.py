@@ -6,7 +6,9 @@ from pathlib import Path
 
 import pytest
 
-from perfmodel import InputError, cli, toolchain
+from perfmodel import InputError
+from perfmodel import _cli as cli
+from perfmodel import _toolchain as toolchain
 from perfmodel.validation.driver import Card
 from perfmodel.validation.measurement import Measurement
 

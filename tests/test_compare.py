@@ -5,7 +5,7 @@ import pytest
 
 import perfmodel
 from perfmodel import InputError
-from perfmodel.workload import EXAMPLES
+from perfmodel._workload import EXAMPLES
 
 LAYER = {"m": 16, "n": 8192, "k": 8192}
 

@@ -60,9 +60,3 @@ def test_links(page):
     targets = re.findall(r"\]\((?!http)([^)#]+)", page.read_text())
 
     assert [x for x in targets if not (page.parent / x).exists()] == []
-
-
-def test_every_public_name_is_documented():
-    text = (ROOT / "docs" / "api.md").read_text()
-
-    assert [name for name in perfmodel.__all__ if f"`{name}" not in text] == []

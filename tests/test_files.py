@@ -7,10 +7,11 @@ from pathlib import Path
 import pytest
 
 import perfmodel
-from perfmodel import InputError, toolchain
-from perfmodel.files import read_text, replacing, write_text
-from perfmodel.partitioning.patterns import read_pattern
-from perfmodel.simulator.launches import read_launches
+from perfmodel import InputError
+from perfmodel import _toolchain as toolchain
+from perfmodel._files import read_text, replacing, write_text
+from perfmodel._partitioning.patterns import read_pattern
+from perfmodel._simulator.launches import read_launches
 
 FIXTURES = Path(__file__).parent / "fixtures"
 ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-be", "cp1252"]

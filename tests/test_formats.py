@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 import perfmodel
-from perfmodel.simulator.launches import OPTIONAL, REQUIRED, read_launches
+from perfmodel._simulator.launches import OPTIONAL, REQUIRED, read_launches
 from perfmodel.validation.measurement import read_measurements
 
 FIXTURES = Path(__file__).parent / "fixtures"

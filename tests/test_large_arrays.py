@@ -7,7 +7,8 @@ import numpy as np
 import pytest
 
 import perfmodel
-from perfmodel import native, prediction
+from perfmodel import _native as native
+from perfmodel import _prediction as prediction
 from perfmodel.families import BUILT_IN, find_model
 
 

@@ -12,9 +12,9 @@ import pytest
 
 import perfmodel
 from perfmodel import InputError
-from perfmodel.documents import MOST_NESTING, parse_json, parse_toml
-from perfmodel.errors import unknown
-from perfmodel.simulator.launches import read_launches
+from perfmodel._documents import MOST_NESTING, parse_json, parse_toml
+from perfmodel._errors import unknown
+from perfmodel._simulator.launches import read_launches
 
 ROOT = Path(__file__).parents[1]
 DEVICE = (ROOT / "tests" / "fixtures" / "device-v1.toml").read_text()

@@ -7,7 +7,7 @@ import sympy
 
 import perfmodel
 from perfmodel import InputError
-from perfmodel.codegen import compile_formula
+from perfmodel._codegen import compile_formula
 from perfmodel.families import BUILT_IN, find_model
 from perfmodel.symbolic import (
     Min,
@@ -78,7 +78,7 @@ def test_every_compiled_term_matches_sympys_own_evaluation(family):
 
 
 def evaluate_all(model, sizes):
-    from perfmodel.prediction import Points
+    from perfmodel._prediction import Points
 
     return Points.of(model, perfmodel.device("h100-sxm"), sizes).evaluate(model.symbols)
 

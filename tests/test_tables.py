@@ -3,10 +3,10 @@ import pytest
 
 import perfmodel
 from perfmodel import InputError
-from perfmodel.batches import likely_misspelt, read_batches
+from perfmodel._batches import likely_misspelt, read_batches
+from perfmodel._tables import CHUNK_ROWS, parse_number
 from perfmodel.families import find_model
 from perfmodel.figures._data import Data
-from perfmodel.tables import CHUNK_ROWS, parse_number
 from perfmodel.validation.timings import read_timings
 
 CLEAN = {"m": [4096, 64], "k": [2048, 32], "n": [128, 64], "dtype": ["fp16", "tf32"]}

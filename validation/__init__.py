@@ -1,1 +1,4 @@
-"""Build, check, time, calibrate, fit and score kernels on real GPUs."""
+"""Build, check, time, calibrate, fit and score kernels on real GPUs.
+
+Private: its public functions are those that `perfmodel` exports.
+"""

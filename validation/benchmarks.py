@@ -9,7 +9,7 @@ from enum import IntEnum
 
 import numpy as np
 
-from perfmodel.elements import ELEMENT_BYTES
+from perfmodel._elements import ELEMENT_BYTES
 from perfmodel.validation import stopwatch
 from perfmodel.validation.driver import Gpu
 from perfmodel.validation.library import build_own, own_launcher

@@ -4,19 +4,20 @@ import datetime
 import math
 import os
 import statistics
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
-from perfmodel import toolchain
-from perfmodel.devices import card_named, complete
-from perfmodel.devices.device import Device, Entry, name_from
-from perfmodel.devices.inheritance import architecture
-from perfmodel.devices.schema import FIELDS
-from perfmodel.devices.storage import write_device
-from perfmodel.errors import InputError
+from perfmodel import _toolchain as toolchain
+from perfmodel._devices import card_named, complete
+from perfmodel._devices.device import Device, Entry, name_from
+from perfmodel._devices.inheritance import architecture
+from perfmodel._devices.schema import FIELDS
+from perfmodel._devices.storage import write_device
+from perfmodel._errors import InputError
+from perfmodel._progress import Progress, reporting
 from perfmodel.validation.benchmarks import LINE_BYTES, Access, Benchmarks, Pipe
 from perfmodel.validation.driver import Card, Gpu, GpuError
 
@@ -29,14 +30,16 @@ Figures = dict[str, float]
 def calibrate(
     name: str | None = None,
     out: str | os.PathLike[str] | None = None,
-    progress: Callable[[str, int, int], None] = lambda stage, done, total: None,
+    *,
+    progress: bool | Progress = False,
 ) -> Device:
     """Measures this machine's GPU, and writes the device file `out` if one is named."""
     Card()
     toolchain.find_tool("nvcc")
     try:
         gpu = Gpu()
-        figures = measure_figures(Benchmarks(gpu), progress)
+        with reporting(progress) as report:
+            figures = measure_figures(Benchmarks(gpu), report)
     except GpuError as error:
         raise InputError(f"a microbenchmark failed: {error}") from None
     device = device_from(gpu, figures, name, toolchain.compiler_version())
@@ -45,7 +48,7 @@ def calibrate(
     return device
 
 
-def measure_figures(bench: Benchmarks, progress: Callable[[str, int, int], None]) -> Figures:
+def measure_figures(bench: Benchmarks, progress: Progress) -> Figures:
     stages = (_launches, _pipes, _barriers, _l1, _l2_rates, _dram, _l2_sizes, _atomics, _sustained)
     figures = {"clock_hz": bench.clock_hz}
     for done, stage in enumerate(stages, 1):

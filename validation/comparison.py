@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from perfmodel.devices import DeviceLike, answers_to, card_named, catalogue, find_device
-from perfmodel.devices.device import Device
-from perfmodel.errors import InputError, nearest
+from perfmodel._devices import DeviceLike, answers_to, card_named, catalogue, find_device
+from perfmodel._devices.device import Device
+from perfmodel._errors import InputError, nearest
+from perfmodel._family import Family
+from perfmodel._model import REGIME, Model
+from perfmodel._simulator import demands
 from perfmodel.families import find_model
-from perfmodel.family import Family
-from perfmodel.model import REGIME, Model
-from perfmodel.simulator import demands
 from perfmodel.validation.measurement import (
     COMMITTED,
     SIMULATED,

@@ -5,8 +5,8 @@ import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
-from perfmodel.errors import InputError
-from perfmodel.toolchain import find_tool
+from perfmodel._errors import InputError
+from perfmodel._toolchain import find_tool
 from perfmodel.validation.foreign import ForeignJob
 from perfmodel.validation.job import Job
 from perfmodel.validation.worker import Worker

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from perfmodel.devices.device import Device
-from perfmodel.exploration.solving import crossover
+from perfmodel._devices.device import Device
+from perfmodel._exploration.solving import crossover
 from perfmodel.validation.measurement import Measurement
 
 LEAST_SIZES = 10  # of a ladder

@@ -10,16 +10,16 @@ from typing import Any
 
 import numpy as np
 
-from perfmodel.demand import Demand
-from perfmodel.devices import find_device
-from perfmodel.devices.device import Device
+from perfmodel._demand import Demand
+from perfmodel._devices import find_device
+from perfmodel._devices.device import Device
+from perfmodel._family import Family
+from perfmodel._multi_gpu import timeline
+from perfmodel._occupancy import WARP
+from perfmodel._output import Format, print_records
+from perfmodel._prediction import predict
+from perfmodel._timing import LINE_BYTES
 from perfmodel.families.stream import IN_BYTES, OUT_BYTES
-from perfmodel.family import Family
-from perfmodel.multi_gpu import timeline
-from perfmodel.occupancy import WARP
-from perfmodel.output import Format, print_records
-from perfmodel.prediction import predict
-from perfmodel.timing import LINE_BYTES
 from perfmodel.validation.comparison import Rows, by_device, load_timed
 from perfmodel.validation.measurement import Measurement
 from perfmodel.validation.public import records

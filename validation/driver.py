@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from perfmodel.errors import InputError
+from perfmodel._errors import InputError
 
 # CUdevice_attribute, from cuda.h
 _ATTRIBUTES = {

@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 from scipy.optimize import least_squares
 
-from perfmodel.devices import DeviceLike
-from perfmodel.devices.device import Device, Entry, Errors
-from perfmodel.devices.schema import FIELDS
-from perfmodel.devices.storage import write_device
-from perfmodel.errors import InputError, unknown
-from perfmodel.family import Family
+from perfmodel._devices import DeviceLike
+from perfmodel._devices.device import Device, Entry, Errors
+from perfmodel._devices.schema import FIELDS
+from perfmodel._devices.storage import write_device
+from perfmodel._errors import InputError, unknown
+from perfmodel._family import Family
 from perfmodel.validation.comparison import (
     CROSS_VALIDATION,
     LEAST_INTERVAL_ROWS,

@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from perfmodel.simulator.arguments import Value
-from perfmodel.simulator.engine import Contents
+from perfmodel._simulator.arguments import Value
+from perfmodel._simulator.engine import Contents
 from perfmodel.validation import stopwatch
 from perfmodel.validation.driver import Gpu
 from perfmodel.validation.library import Enqueue, own_launcher

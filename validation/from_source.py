@@ -9,10 +9,10 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
-from perfmodel.devices.device import Device
+from perfmodel._devices.device import Device
+from perfmodel._prediction import Points
+from perfmodel._toolchain import KERNELS
 from perfmodel.families import find_model
-from perfmodel.prediction import Points
-from perfmodel.toolchain import KERNELS
 from perfmodel.validation.measurement import SIMULATED, Measurement
 
 DRAWN, LONGEST = 16, 2  # launches of each family

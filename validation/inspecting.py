@@ -5,11 +5,11 @@ from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
-from perfmodel import toolchain
-from perfmodel.errors import InputError
-from perfmodel.loop_analysis import analyse
-from perfmodel.model import Model
-from perfmodel.sass import parse_kernel
+from perfmodel import _toolchain as toolchain
+from perfmodel._errors import InputError
+from perfmodel._loop_analysis import analyse
+from perfmodel._model import Model
+from perfmodel._sass import parse_kernel
 from perfmodel.validation.measuring import defines_of, kernel_of
 
 

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from perfmodel.elements import ELEMENT_BYTES
+from perfmodel._elements import ELEMENT_BYTES
 from perfmodel.validation import stopwatch
 from perfmodel.validation.driver import Gpu, GpuError, Graph
 from perfmodel.validation.library import Enqueue, Launcher, own_launcher

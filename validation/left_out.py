@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from perfmodel.devices.device import Device, Errors
-from perfmodel.devices.inheritance import ESTIMATED_GROUPS, Relatives, architecture_of
-from perfmodel.devices.schema import FIELDS
+from perfmodel._devices.device import Device, Errors
+from perfmodel._devices.inheritance import ESTIMATED_GROUPS, Relatives, architecture_of
+from perfmodel._devices.schema import FIELDS
 from perfmodel.validation.comparison import Rows, card_of, ratio_interval
 from perfmodel.validation.library_fit import fit_library
 from perfmodel.validation.measurement import Measurement

@@ -8,8 +8,8 @@ from pathlib import Path
 
 import numpy as np
 
-from perfmodel.errors import InputError, install_command
-from perfmodel.toolchain import KERNELS, build_library
+from perfmodel._errors import InputError, install_command
+from perfmodel._toolchain import KERNELS, build_library
 from perfmodel.validation.driver import Gpu, GpuError
 
 _ARGUMENT = np.dtype([("integer", np.int64), ("real", np.float64)])  # as in harness/entry.cu

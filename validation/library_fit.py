@@ -10,11 +10,11 @@ from typing import Any
 import numpy as np
 from scipy.optimize import least_squares
 
-from perfmodel.devices.device import Device, Entry, numbers_of
-from perfmodel.devices.inheritance import Relatives
-from perfmodel.devices.schema import FIELDS
+from perfmodel._devices.device import Device, Entry, numbers_of
+from perfmodel._devices.inheritance import Relatives
+from perfmodel._devices.schema import FIELDS
+from perfmodel._tape import NumpyReplay
 from perfmodel.families import find_model
-from perfmodel.tape import NumpyReplay
 from perfmodel.validation.comparison import OUTLIER_LOG_ERROR, Rows, card_of
 from perfmodel.validation.measurement import Measurement
 from perfmodel.validation.public import SOURCES

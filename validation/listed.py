@@ -9,15 +9,15 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from perfmodel import toolchain
-from perfmodel.devices.device import Device
-from perfmodel.errors import InputError
-from perfmodel.simulator.arguments import Arguments
-from perfmodel.simulator.image import static_shared_bytes
-from perfmodel.simulator.kernels import Compiler
-from perfmodel.simulator.launches import Entry, Launch
-from perfmodel.simulator.limits import occupancy_of
-from perfmodel.simulator.program import program_of
+from perfmodel import _toolchain as toolchain
+from perfmodel._devices.device import Device
+from perfmodel._errors import InputError
+from perfmodel._simulator.arguments import Arguments
+from perfmodel._simulator.image import static_shared_bytes
+from perfmodel._simulator.kernels import Compiler
+from perfmodel._simulator.launches import Entry, Launch
+from perfmodel._simulator.limits import occupancy_of
+from perfmodel._simulator.program import program_of
 from perfmodel.validation.comparison import device_named
 from perfmodel.validation.driver import Card
 from perfmodel.validation.foreign import ForeignJob

@@ -8,9 +8,9 @@ from dataclasses import MISSING, asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
-from perfmodel.documents import NotJson, check_version, parse_json
-from perfmodel.errors import InputError, brief, unknown
-from perfmodel.files import read_text, write_text
+from perfmodel._documents import NotJson, check_version, parse_json
+from perfmodel._errors import InputError, brief, unknown
+from perfmodel._files import read_text, write_text
 
 FORMAT_VERSION = 1
 LEAST_TIME_US, MOST_TIME_US = 1e-3, 1e12

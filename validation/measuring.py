@@ -12,18 +12,18 @@ from typing import Any
 import numpy as np
 import sympy
 
-from perfmodel import toolchain
-from perfmodel.devices import DeviceLike, find_device
-from perfmodel.devices.device import Device
-from perfmodel.elements import ELEMENT_BYTES
-from perfmodel.errors import InputError
+from perfmodel import _toolchain as toolchain
+from perfmodel._devices import DeviceLike, find_device
+from perfmodel._devices.device import Device
+from perfmodel._elements import ELEMENT_BYTES
+from perfmodel._errors import InputError
+from perfmodel._family import Family
+from perfmodel._model import Kernel, Model
+from perfmodel._parameters import CONDITIONS, Choice
+from perfmodel._prediction import Points
+from perfmodel._simulator.launches import is_launch_list, read_launches
+from perfmodel._simulator.simulation import checked_conditions
 from perfmodel.families import find_model, is_built_in
-from perfmodel.family import Family
-from perfmodel.model import Kernel, Model
-from perfmodel.parameters import CONDITIONS, Choice
-from perfmodel.prediction import Points
-from perfmodel.simulator.launches import is_launch_list, read_launches
-from perfmodel.simulator.simulation import checked_conditions
 from perfmodel.validation.comparison import device_named
 from perfmodel.validation.driver import Card
 from perfmodel.validation.job import Job

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from perfmodel.output import Format, print_records
-from perfmodel.partitioning import METHODS, partition
+from perfmodel._output import Format, print_records
+from perfmodel._partitioning import METHODS, partition
 
 DENSITY, TURNS = 0.1, 2
 # A mode, the blocks (M, K, N) of a million products, and those of ten million.

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from perfmodel.devices import card_named
-from perfmodel.tables import read_table
+from perfmodel._devices import card_named
+from perfmodel._tables import read_table
 from perfmodel.validation.measurement import Measurement, from_table
 
 LEAST_US = 200  # these collectors include the host's time, which spoils shorter rows

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from perfmodel import toolchain
+from perfmodel import _toolchain as toolchain
 from perfmodel.validation.counters import read_counters
 from perfmodel.validation.driver import Card
 from perfmodel.validation.measurement import (

@@ -11,13 +11,13 @@ from pathlib import Path
 
 import numpy as np
 
-from perfmodel.devices import relatives
-from perfmodel.devices.device import Device, Errors
-from perfmodel.devices.inheritance import Relatives
-from perfmodel.devices.storage import CARDS, SHARED, entry_lines, error_lines, write_device
-from perfmodel.files import write_text
-from perfmodel.intervals import CASES
-from perfmodel.output import Format, print_records
+from perfmodel._devices import relatives
+from perfmodel._devices.device import Device, Errors
+from perfmodel._devices.inheritance import Relatives
+from perfmodel._devices.storage import CARDS, SHARED, entry_lines, error_lines, write_device
+from perfmodel._files import write_text
+from perfmodel._intervals import CASES
+from perfmodel._output import Format, print_records
 from perfmodel.validation import left_out, public
 from perfmodel.validation.comparison import (
     CROSS_VALIDATION,

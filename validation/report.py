@@ -3,9 +3,9 @@
 from collections.abc import Mapping
 from typing import Any
 
-from perfmodel.devices.device import Device
+from perfmodel._devices.device import Device
+from perfmodel._prediction import Prediction
 from perfmodel.families import find_model
-from perfmodel.prediction import Prediction
 from perfmodel.validation.counters import METRICS
 from perfmodel.validation.measurement import Measurement
 

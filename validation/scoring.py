@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from perfmodel.devices import DeviceLike
-from perfmodel.errors import InputError
-from perfmodel.family import Family
-from perfmodel.intervals import intervals
-from perfmodel.parameters import CONDITIONS
+from perfmodel._devices import DeviceLike
+from perfmodel._errors import InputError
+from perfmodel._family import Family
+from perfmodel._intervals import intervals
+from perfmodel._parameters import CONDITIONS
 from perfmodel.validation.comparison import Rows, Sources, by_device, each_family, load_timed
 from perfmodel.validation.crossovers import score_crossovers
 from perfmodel.validation.from_source import as_simulated, drawn

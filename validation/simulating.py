@@ -6,15 +6,15 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 
-from perfmodel import toolchain
-from perfmodel.devices.device import Device
-from perfmodel.errors import InputError
-from perfmodel.progress import progress_bars
-from perfmodel.simulator import engine
-from perfmodel.simulator.demands import counts_of
-from perfmodel.simulator.kernels import Compiler
-from perfmodel.simulator.launches import Entry, Launch
-from perfmodel.simulator.profile import profile_of
+from perfmodel import _toolchain as toolchain
+from perfmodel._devices.device import Device
+from perfmodel._errors import InputError
+from perfmodel._progress import progress_bars
+from perfmodel._simulator import engine
+from perfmodel._simulator.demands import counts_of
+from perfmodel._simulator.kernels import Compiler
+from perfmodel._simulator.launches import Entry, Launch
+from perfmodel._simulator.profile import profile_of
 from perfmodel.validation.measurement import SIMULATED, Measurement
 
 

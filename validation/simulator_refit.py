@@ -6,9 +6,9 @@ It simulates some 900 launches, and rewrites the cards of the H100 and the H200.
 from dataclasses import replace
 from pathlib import Path
 
-from perfmodel.devices import find_device, relatives
-from perfmodel.devices.device import Device, Errors
-from perfmodel.devices.storage import CARDS, write_device
+from perfmodel._devices import find_device, relatives
+from perfmodel._devices.device import Device, Errors
+from perfmodel._devices.storage import CARDS, write_device
 from perfmodel.validation.comparison import Rows, load_timed, regime_intervals
 from perfmodel.validation.fitting import fit
 from perfmodel.validation.from_source import as_simulated, drawn

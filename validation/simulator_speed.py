@@ -11,13 +11,13 @@ import tempfile
 import time
 from pathlib import Path
 
-from perfmodel.devices import find_device
-from perfmodel.simulator import demands, engine
-from perfmodel.simulator.kernels import Compiler
-from perfmodel.simulator.launches import read_launches
-from perfmodel.simulator.profile import profile_of
-from perfmodel.simulator.program import program_of
-from perfmodel.simulator.simulation import simulation_of
+from perfmodel._devices import find_device
+from perfmodel._simulator import demands, engine
+from perfmodel._simulator.kernels import Compiler
+from perfmodel._simulator.launches import read_launches
+from perfmodel._simulator.profile import profile_of
+from perfmodel._simulator.program import program_of
+from perfmodel._simulator.simulation import simulation_of
 from perfmodel.validation.simulator_refit import LISTS
 
 

@@ -11,10 +11,10 @@ from typing import Any
 
 import numpy as np
 
-from perfmodel.devices.device import Device
+from perfmodel._devices.device import Device
+from perfmodel._output import Format, print_records
+from perfmodel._partitioning import partition
 from perfmodel.families._masks import KINDS
-from perfmodel.output import Format, print_records
-from perfmodel.partitioning import partition
 from perfmodel.validation.comparison import Rows, Sources, by_device, load_timed
 from perfmodel.validation.measurement import COMMITTED, Measurement
 

@@ -15,9 +15,9 @@ from unittest import mock
 
 import numpy as np
 
-from perfmodel.devices import find_device
-from perfmodel.errors import install_command
-from perfmodel.prediction import predict
+from perfmodel._devices import find_device
+from perfmodel._errors import install_command
+from perfmodel._prediction import predict
 from perfmodel.validation.comparison import Rows, card_of, load_timed
 from perfmodel.validation.measurement import COMMITTED
 
@@ -108,7 +108,7 @@ def _command(*arguments: str) -> Callable[[], object]:
 
 
 def _without_gcc(points: dict[str, Any]) -> None:
-    with mock.patch("perfmodel.prediction.native_replay", return_value=None):
+    with mock.patch("perfmodel._prediction.native_replay", return_value=None):
         predict("gemm_tile", "h100-sxm", **points)
 
 

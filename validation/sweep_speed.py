@@ -14,8 +14,8 @@ from typing import Any
 
 import numpy as np
 
-from perfmodel.exploration.sweeping import sweep
-from perfmodel.prediction import predict
+from perfmodel._exploration.sweeping import sweep
+from perfmodel._prediction import predict
 
 FAMILY, DEVICE = "gemm_tile", "h100-sxm"
 SPACE = {

@@ -2,9 +2,9 @@
 
 from pathlib import Path
 
-from perfmodel.batches import read_batches
+from perfmodel._batches import read_batches
+from perfmodel._parameters import CONDITIONS, Choice
 from perfmodel.families import find_model
-from perfmodel.parameters import CONDITIONS, Choice
 from perfmodel.validation.measurement import Measurement, checked_time, from_table, shape_of
 
 MOST_DISAGREEMENT = 0.15  # a row goes if its `second_collector_us` is further from its time

@@ -14,7 +14,7 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from perfmodel.errors import InputError
+from perfmodel._errors import InputError
 from perfmodel.validation import stopwatch
 from perfmodel.validation.driver import Gpu, GpuError
 from perfmodel.validation.foreign import ForeignJob, measure_foreign, profile_foreign

@@ -13,7 +13,7 @@
 #define CONTENTS_FUNCTION inline
 #endif
 
-// In the order of ELEMENT_KINDS and FILLS in perfmodel/simulator/arguments.py.
+// In the order of ELEMENT_KINDS and FILLS in perfmodel/_simulator/arguments.py.
 enum ElementKind : int64_t { kInteger, kFloat, kBfloat };
 enum Fill : int64_t { kConstant, kUniform, kRandint, kArange, kPermutation };
 

@@ -1,4 +1,7 @@
-"""Finding a family: one of ours by its name, or a user's as an object or `file.py:name`."""
+"""Finding a family: one of ours by its name, or a user's as an object or `file.py:name`.
+
+Private: reach a family by its name, through the functions of `perfmodel`.
+"""
 
 import importlib
 import os
@@ -8,9 +11,9 @@ import traceback
 from functools import cache
 from pathlib import Path
 
-from perfmodel.errors import InputError, unknown
-from perfmodel.family import Family
-from perfmodel.model import Model
+from perfmodel._errors import InputError, unknown
+from perfmodel._family import Family
+from perfmodel._model import Model
 
 BUILT_IN = (
     "gemm_rows",

@@ -4,10 +4,10 @@ from typing import Any
 
 from sympy import Expr
 
-from perfmodel.demand import Demand
+from perfmodel._demand import Demand
+from perfmodel._family import Family
 from perfmodel.families._requests import SECTOR_BYTES, SECTOR_WORDS, WARP, WORD_BYTES, Request
 from perfmodel.families._work import dealt
-from perfmodel.family import Family
 from perfmodel.symbolic import Max, Min, ceil_div
 
 gpu = Family.gpu

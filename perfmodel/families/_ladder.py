@@ -9,14 +9,14 @@ from typing import Any
 
 from sympy import Expr, Symbol, sqrt
 
-from perfmodel.demand import Demand
+from perfmodel._demand import Demand
+from perfmodel._family import Family
+from perfmodel._parameters import Choice
+from perfmodel._toolchain import KERNELS
 from perfmodel.families._requests import SECTOR_BYTES, SECTOR_WORDS, WARP, WORD_BYTES, Request
 from perfmodel.families._traffic import Loop, Operand, Stream, streams
 from perfmodel.families._work import Work
-from perfmodel.family import Family
-from perfmodel.parameters import Choice
 from perfmodel.symbolic import Max, Min, clamp, floor_div, pow2_factor
-from perfmodel.toolchain import KERNELS
 
 gpu = Family.gpu
 MOST_SIZE = 2**28  # the kernels number rows and columns with 32-bit integers

@@ -9,9 +9,9 @@ from dataclasses import dataclass
 
 from sympy import Expr
 
-from perfmodel.elements import ELEMENT_BYTES
+from perfmodel._elements import ELEMENT_BYTES
+from perfmodel._family import Family
 from perfmodel.families._requests import LINE_BYTES
-from perfmodel.family import Family
 from perfmodel.symbolic import Max, Min, pow2_factor, where
 
 gpu = Family.gpu

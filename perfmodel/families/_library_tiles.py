@@ -10,8 +10,8 @@ from typing import Any
 
 from sympy import Expr
 
+from perfmodel._family import Family
 from perfmodel.families._library_kernel import Kernel, Problem
-from perfmodel.family import Family
 from perfmodel.symbolic import Max, Min, ceil_div, clamp, floor_div, floor_pow2, where
 
 gpu = Family.gpu

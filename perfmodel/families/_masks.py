@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from perfmodel.errors import InputError
+from perfmodel._errors import InputError
 
 if TYPE_CHECKING:  # it needs scipy, which a prediction from a density does not
-    from perfmodel.partitioning.patterns import Pattern
+    from perfmodel._partitioning.patterns import Pattern
 
 KINDS = ("uniform", "banded", "powerlaw")
 COUNTS = ("density", "longest", "used_rows", "used_columns", "adjacency")
@@ -18,7 +18,7 @@ MOST_CELLS = 2**26  # of a mask that is measured: the reference holds its whole 
 
 
 def read(source: Any) -> "Pattern":
-    from perfmodel.partitioning.patterns import as_pattern
+    from perfmodel._partitioning.patterns import as_pattern
 
     return as_pattern(source, "mask")
 
@@ -67,7 +67,7 @@ def count(pattern: "Pattern", point: Mapping[str, Any]) -> dict[str, float]:
 @lru_cache(maxsize=4)
 def draw(kind: str, rows: int, columns: int, nnz: int) -> "Pattern":
     """A mask with exactly `nnz` blocks, the same each time."""
-    from perfmodel.partitioning.patterns import Pattern
+    from perfmodel._partitioning.patterns import Pattern
 
     rng = np.random.default_rng([rows, columns, nnz])
     rank = rng.random((rows, columns))  # the cells of lowest rank are taken

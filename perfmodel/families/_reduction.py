@@ -4,11 +4,11 @@ from typing import Any
 
 from sympy import Expr, log, sqrt
 
-from perfmodel.demand import Demand
-from perfmodel.elements import ELEMENT_BYTES
+from perfmodel._demand import Demand
+from perfmodel._elements import ELEMENT_BYTES
+from perfmodel._family import Family
 from perfmodel.families._requests import LINE_BYTES, SECTOR_BYTES, WARP
 from perfmodel.families._work import busiest
-from perfmodel.family import Family
 from perfmodel.symbolic import Max, Min, ceil_div, clamp, pow2_factor, where
 
 gpu = Family.gpu

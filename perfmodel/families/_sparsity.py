@@ -5,8 +5,8 @@ For a real mask they are counted. For a kind of mask they are the expected value
 
 from sympy import EulerGamma, Expr, Rational, log, sqrt
 
+from perfmodel._family import Family
 from perfmodel.families import _masks
-from perfmodel.family import Family
 from perfmodel.symbolic import Max, Min, ceil_div, clamp, floor_div
 
 HALF = Rational(1, 2)

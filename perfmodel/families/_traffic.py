@@ -9,9 +9,9 @@ from typing import Any
 
 from sympy import Expr
 
+from perfmodel._family import Family
 from perfmodel.families._requests import LINE_BYTES, SECTOR_BYTES, WORD_BYTES, Request
 from perfmodel.families._work import Reach, Work
-from perfmodel.family import Family
 from perfmodel.symbolic import Max, Min, clamp, pow2_factor, where
 
 gpu = Family.gpu

@@ -2,13 +2,13 @@
 
 from typing import Any
 
-from perfmodel.elements import ELEMENT_BYTES
+from perfmodel._elements import ELEMENT_BYTES
+from perfmodel._family import Family
+from perfmodel._parameters import Choice
 from perfmodel.families._ladder import Ladder
 from perfmodel.families._requests import SECTOR_BYTES, WORD_BYTES, Request, strided
 from perfmodel.families._traffic import Operand
 from perfmodel.families._work import Reach, Work
-from perfmodel.family import Family
-from perfmodel.parameters import Choice
 from perfmodel.symbolic import Min, mod, where
 
 gpu = Family.gpu

@@ -13,7 +13,7 @@ from typing import Any
 
 from sympy import Expr
 
-from perfmodel.family import Family
+from perfmodel._family import Family
 from perfmodel.symbolic import Max, Min, ceil_div, floor_div, gcd, mod, where
 
 gpu = Family.gpu

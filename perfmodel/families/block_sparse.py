@@ -6,14 +6,14 @@ of k. The partitioner's weights appear here as traffic: each node's operands, an
 
 from sympy import Eq, Expr, sqrt
 
-from perfmodel.demand import Demand
-from perfmodel.elements import ELEMENT_BYTES
+from perfmodel._demand import Demand
+from perfmodel._elements import ELEMENT_BYTES
+from perfmodel._family import Family
+from perfmodel._toolchain import KERNELS
 from perfmodel.families import _masks
 from perfmodel.families._requests import LINE_BYTES, SECTOR_BYTES, WARP
 from perfmodel.families._sparsity import Sparsity
-from perfmodel.family import Family
 from perfmodel.symbolic import Max, Min, ceil_div, clamp, pow2_factor, where
-from perfmodel.toolchain import KERNELS
 
 WARPS, WARP_ROWS, STAGES, DSD_ROWS = 4, 16, 3, 64
 STEP_BYTES, CHUNK_BYTES, PARTIAL_BYTES, MOST_SIZE = 128, 16, 4, 2**30

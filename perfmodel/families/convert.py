@@ -1,10 +1,10 @@
 """kernels/convert.cu: rounds FP32 values to the operand type of the wmma kernels."""
 
-from perfmodel.elements import ELEMENT_BYTES
+from perfmodel._elements import ELEMENT_BYTES
+from perfmodel._family import Family
+from perfmodel._toolchain import KERNELS
 from perfmodel.families._elementwise import launch_elementwise
 from perfmodel.families._requests import SECTOR_BYTES, WARP, Request
-from perfmodel.family import Family
-from perfmodel.toolchain import KERNELS
 
 family = Family("convert", "rounds FP32 values to fp16 or tf32")
 n = family.size("n", "values")

@@ -2,14 +2,14 @@
 
 from sympy import sqrt
 
-from perfmodel.demand import Demand
-from perfmodel.elements import ELEMENT_BYTES
+from perfmodel._demand import Demand
+from perfmodel._elements import ELEMENT_BYTES
+from perfmodel._family import Family
+from perfmodel._toolchain import KERNELS
 from perfmodel.families._library_kernel import WIDEST_BYTES, Kernel, Problem
 from perfmodel.families._library_tiles import PARTIAL_BYTES, Chooser, usual_depth
 from perfmodel.families._requests import WARP
-from perfmodel.family import Family
 from perfmodel.symbolic import Max, Min, ceil_div, clamp, floor_div, where
-from perfmodel.toolchain import KERNELS
 
 MOST_SIDE, LONG_S = 1024, 50e-6
 ADDING_THREADS, ADDING_LOADS = 512, 8  # of the kernel that adds the parts; loads in flight

@@ -1,9 +1,9 @@
 """kernels/reduce.cu: a sum in two steps, with a launch, a grid barrier or nothing between them."""
 
+from perfmodel._family import Family
+from perfmodel._toolchain import KERNELS
 from perfmodel.families._reduction import Reduction
-from perfmodel.family import Family
 from perfmodel.symbolic import where
-from perfmodel.toolchain import KERNELS
 
 family = Family("reduce", "a sum on one GPU, by two launches, a grid barrier or one block")
 steps = Reduction(family)

@@ -8,10 +8,10 @@ from typing import Any
 
 from sympy import Expr
 
+from perfmodel._family import Family
+from perfmodel._toolchain import KERNELS
 from perfmodel.families._reduction import Reduction
-from perfmodel.family import Family
 from perfmodel.symbolic import Max, Min, ceil_div, where
-from perfmodel.toolchain import KERNELS
 
 MOST_GPUS, GROUP = 8, 4
 SEND_CALLS = 2  # a copy with its two event calls takes the host as long as two launches

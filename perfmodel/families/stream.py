@@ -1,11 +1,11 @@
 """kernels/stream.cu: 16 bytes in and 4 out for each element, in one of three patterns."""
 
-from perfmodel.demand import Demand
+from perfmodel._demand import Demand
+from perfmodel._family import Family
+from perfmodel._toolchain import KERNELS
 from perfmodel.families._requests import LINE_BYTES, SECTOR_BYTES, WARP, Request, strided
 from perfmodel.families._work import dealt
-from perfmodel.family import Family
 from perfmodel.symbolic import Max, Min, ceil_div, mod, where
-from perfmodel.toolchain import KERNELS
 
 IN_BYTES, OUT_BYTES, DRAM_ACCESS_BYTES = 16, 4, 64
 

@@ -1,10 +1,10 @@
 """kernels/transpose.cu: coalesced reads of a row-major matrix, and scattered writes."""
 
+from perfmodel._family import Family
+from perfmodel._toolchain import KERNELS
 from perfmodel.families._elementwise import launch_elementwise
 from perfmodel.families._requests import WARP, WORD_BYTES, strided
-from perfmodel.family import Family
 from perfmodel.symbolic import Min, where
-from perfmodel.toolchain import KERNELS
 
 family = Family("transpose", "turns a row-major FP32 matrix into a column-major one")
 m, n = family.size("m", "rows", 2**31 - 1), family.size("n", "columns", 2**31 - 1)

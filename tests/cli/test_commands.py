@@ -114,7 +114,7 @@ def test_without_a_gpu(run, no_gpu, command):
 
 
 def test_without_nvcc(tmp_path):
-    script = "import sys; sys.modules['cuda'] = None; from perfmodel.cli import main; main()"
+    script = "import sys; sys.modules['cuda'] = None; from perfmodel._cli import main; main()"
     command = [sys.executable, "-c", script, "inspect", "transpose"]
 
     result = subprocess.run(command, cwd=ROOT, env={"PATH": ""}, capture_output=True, text=True)

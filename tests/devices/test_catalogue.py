@@ -5,8 +5,8 @@ import pytest
 
 import perfmodel
 from perfmodel import InputError
-from perfmodel.devices import card_named, catalogue, relatives
-from perfmodel.devices.inheritance import Relatives
+from perfmodel._devices import card_named, catalogue, relatives
+from perfmodel._devices.inheritance import Relatives
 from perfmodel.families import BUILT_IN, find_model
 from perfmodel.validation.left_out import datasheet
 

@@ -5,9 +5,9 @@ import pytest
 
 import perfmodel
 from perfmodel import InputError
-from perfmodel.devices import catalogue
-from perfmodel.devices.schema import FIELDS
-from perfmodel.devices.storage import CARDS, device_text
+from perfmodel._devices import catalogue
+from perfmodel._devices.schema import FIELDS
+from perfmodel._devices.storage import CARDS, device_text
 
 H100 = perfmodel.device("h100-sxm")
 TEXT = (CARDS / "h100-sxm.toml").read_text()

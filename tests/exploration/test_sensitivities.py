@@ -3,7 +3,7 @@ import pytest
 
 import perfmodel
 from perfmodel import Demand, Family, InputError
-from perfmodel.exploration.sensitivities import sensitivity
+from perfmodel._exploration.sensitivities import sensitivity
 from perfmodel.symbolic import Max, ceil_div
 
 H100 = perfmodel.device("h100-sxm")

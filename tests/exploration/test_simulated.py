@@ -10,9 +10,10 @@ import numpy as np
 import pytest
 
 import perfmodel
-from perfmodel import InputError, toolchain
-from perfmodel.exploration import simulations, workers
-from perfmodel.exploration.workers import Workers
+from perfmodel import InputError
+from perfmodel import _toolchain as toolchain
+from perfmodel._exploration import simulations, workers
+from perfmodel._exploration.workers import Workers
 
 EXAMPLES = Path(__file__).parents[2] / "docs" / "examples"
 H100 = perfmodel.device("h100-sxm")
@@ -77,7 +78,7 @@ def test_an_interrupted_sweep_resumes_on_local_cores(launches, tmp_path):
 
 
 def test_an_edit_to_any_file_of_a_launch_makes_another_simulation(tmp_path):
-    from perfmodel.simulator.launches import Entry
+    from perfmodel._simulator.launches import Entry
 
     (tmp_path / "a.cu").write_text('#include "a.h"')
     entry = Entry({"source": "a.cu", "grid": 1, "block": 1, "args": [["x = a.npy"]]}, tmp_path)

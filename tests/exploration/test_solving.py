@@ -5,8 +5,8 @@ import pytest
 
 import perfmodel
 from perfmodel import InputError
-from perfmodel.exploration.search import BY_FORMULAS, BY_SIMULATION, Search
-from perfmodel.exploration.solving import crossover, solve
+from perfmodel._exploration.search import BY_FORMULAS, BY_SIMULATION, Search
+from perfmodel._exploration.solving import crossover, solve
 
 H100 = perfmodel.device("h100-sxm")
 SHAPE = {"m": 4096, "k": 512, "n": 4096}

@@ -8,10 +8,10 @@ import pytest
 
 import perfmodel
 from perfmodel import InputError
-from perfmodel.exploration import selection, sweeping
-from perfmodel.exploration.axes import axis_of, listed
-from perfmodel.exploration.sweeping import sweep
-from perfmodel.parameters import Number
+from perfmodel._exploration import selection, sweeping
+from perfmodel._exploration.axes import axis_of, listed
+from perfmodel._exploration.sweeping import sweep
+from perfmodel._parameters import Number
 
 H100 = perfmodel.device("h100-sxm")
 SHAPE = {"m": 512, "k": 256, "n": 1024}

@@ -1,6 +1,7 @@
 import pytest
 
-from perfmodel import InputError, toolchain
+from perfmodel import InputError
+from perfmodel import _toolchain as toolchain
 from perfmodel.families import BUILT_IN, find_model
 from perfmodel.validation.inspecting import inspect_variant, variants_of
 from perfmodel.validation.library import build_launcher, build_own

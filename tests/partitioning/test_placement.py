@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 import scipy.sparse
 
-from perfmodel.partitioning import partition, published
-from perfmodel.partitioning.placement import water_fill
+from perfmodel._partitioning import partition, published
+from perfmodel._partitioning.placement import water_fill
 
 
 def block_bytes(arguments):

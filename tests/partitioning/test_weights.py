@@ -5,7 +5,7 @@ import pytest
 import sympy
 
 import perfmodel
-from perfmodel.partitioning import choosing, partition, weights
+from perfmodel._partitioning import choosing, partition, weights
 
 
 def close(value):

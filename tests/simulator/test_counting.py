@@ -5,7 +5,7 @@ import pickle
 import numpy as np
 import pytest
 
-from perfmodel.simulator import balance, machine
+from perfmodel._simulator import balance, machine
 
 pytestmark = pytest.mark.nvcc
 
@@ -78,7 +78,7 @@ def test_gaps_change_little_against_a_run_in_full_detail(simulate, monkeypatch):
 
     sampled = run()
     monkeypatch.setattr(machine, "WINDOW_WORK", 10**12)
-    monkeypatch.setattr("perfmodel.simulator.sampling.WINDOW_WORK", 10**12)
+    monkeypatch.setattr("perfmodel._simulator.sampling.WINDOW_WORK", 10**12)
     detailed = run()
 
     assert sampled.time_us != detailed.time_us
@@ -111,7 +111,7 @@ def test_a_census_counts_more_blocks_than_run_in_detail(simulate, monkeypatch):
         return abs(found.counters["global_load_requests"] / loads - 1)
 
     with_census = error()
-    monkeypatch.setattr("perfmodel.simulator.profile.needs_census", lambda *given: False)
+    monkeypatch.setattr("perfmodel._simulator.profile.needs_census", lambda *given: False)
 
     assert with_census < min(0.005, error())
 

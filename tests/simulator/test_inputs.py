@@ -10,9 +10,10 @@ import numpy as np
 import pytest
 
 import perfmodel
-from perfmodel import InputError, toolchain
-from perfmodel.simulator import opcodes, program, sampling
-from perfmodel.simulator.demands import COUNTERS
+from perfmodel import InputError
+from perfmodel import _toolchain as toolchain
+from perfmodel._simulator import opcodes, program, sampling
+from perfmodel._simulator.demands import COUNTERS
 
 pytestmark = pytest.mark.nvcc
 STRIDED = "strided", 4, 256, "f32[1024]", "f32[1024]", 1, 1024

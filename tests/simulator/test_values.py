@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 
 import perfmodel
-from perfmodel.simulator.launches import Entry
-from perfmodel.simulator.machine import Machine
-from perfmodel.simulator.profile import prepare
+from perfmodel._simulator.launches import Entry
+from perfmodel._simulator.machine import Machine
+from perfmodel._simulator.profile import prepare
 
 pytestmark = pytest.mark.nvcc
 DEVICES = ["t4", "a100-sxm-80gb", "l4", "h100-sxm", "b200", "rtx-5090"]
@@ -232,7 +232,7 @@ def inputs():
 
 def results(source, device, kernel, output, *arguments, threads=THREADS):
     """With no kernel named in the build, all of a device's tests share it."""
-    from perfmodel.simulator.kernels import Compiler
+    from perfmodel._simulator.kernels import Compiler
 
     device = perfmodel.device(device)
     cubin = Compiler(device.compute_capability)._compile(

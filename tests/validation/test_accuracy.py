@@ -6,10 +6,10 @@ from dataclasses import replace
 import pytest
 
 import perfmodel
-from perfmodel.devices import relatives
-from perfmodel.devices.schema import FIELDS
+from perfmodel._devices import relatives
+from perfmodel._devices.schema import FIELDS
+from perfmodel._toolchain import source_digest
 from perfmodel.families import BUILT_IN, find_model
-from perfmodel.toolchain import source_digest
 from perfmodel.validation.comparison import load_timed
 from perfmodel.validation.curves import best_rates
 from perfmodel.validation.left_out import trials

@@ -5,8 +5,8 @@ import pytest
 
 import perfmodel
 from perfmodel import InputError
-from perfmodel.devices import card_named, relatives
-from perfmodel.devices.inheritance import Relatives
+from perfmodel._devices import card_named, relatives
+from perfmodel._devices.inheritance import Relatives
 from perfmodel.validation.comparison import load_timed
 from perfmodel.validation.left_out import without
 from perfmodel.validation.library_fit import fit_library

@@ -4,7 +4,7 @@ import itertools
 import random
 from collections.abc import Iterator
 
-from perfmodel.elements import ELEMENT_BYTES
+from perfmodel._elements import ELEMENT_BYTES
 from perfmodel.validation.measurement import is_held_out
 from perfmodel.validation.plans._draws import SM_COUNT, Row, any_size, log_uniform
 

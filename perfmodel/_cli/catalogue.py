@@ -1,0 +1,113 @@
+"""`perfmodel families` and `perfmodel devices`."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from perfmodel._cli import arguments as shared
+from perfmodel._errors import InputError
+from perfmodel._output import Format, note, print_records
+
+
+def families(
+    family: Annotated[str | None, typer.Argument(help="List this one's parameters.")] = None,
+    style: shared.OutputFormat = Format.table,
+) -> None:
+    """List the kernel families, or one family's parameters."""
+    from perfmodel._data_parameter import Data
+    from perfmodel._devices.schema import FIELDS
+    from perfmodel._parameters import Choice
+    from perfmodel.families import BUILT_IN, find_family, find_model
+
+    if family is None:
+        records = [{"family": name, "summary": find_family(name).summary} for name in BUILT_IN]
+        return print_records(records, style)
+
+    model = find_model(family)
+
+    def describe(parameter: Any) -> dict[str, str]:
+        if isinstance(parameter, Choice):
+            values = ", ".join(parameter.words) + (
+                ", or a file" if isinstance(parameter, Data) else ""
+            )
+        else:
+            values = f"{parameter.least:.13g} to {parameter.most:.13g}"
+        return {
+            "parameter": parameter.name,
+            "default": _default_text(parameter, {*model.parameters, *FIELDS}),
+            "values": values,
+            "meaning": parameter.meaning,
+        }
+
+    print_records([describe(x) for x in model.parameters.values()], style)
+
+
+def _default_text(parameter: Any, inputs: set[str]) -> str:
+    """A formula is shown if it is of parameters and device fields alone."""
+    if parameter.default is None:
+        return "required"
+    used = {symbol.name for symbol in getattr(parameter.default, "free_symbols", ())}
+    if parameter.name in used:
+        return "the compiler's"
+    return str(parameter.default) if used <= inputs else "chosen by the model"
+
+
+def devices(
+    name: Annotated[
+        str | None, typer.Argument(help="Show this device, device file, or deviceQuery output.")
+    ] = None,
+    changes: shared.Changes = None,
+    out: Annotated[Path | None, typer.Option(help="Write it as a device file.")] = None,
+    style: shared.OutputFormat = Format.table,
+) -> None:
+    """List the devices, or one device's values with their origins."""
+    from perfmodel._devices import catalogue, with_estimates_kept
+    from perfmodel._devices.schema import FIELDS
+    from perfmodel._devices.storage import write_device
+
+    if name is None:
+        if changes or out:
+            raise InputError("--set and --out need the name of a device")
+        return print_records([_headlines(device) for device in catalogue().values()], style)
+    device = shared.changed_device(name, changes)
+    if out:
+        write_device(
+            out,
+            replace(with_estimates_kept(device), name=out.stem, aliases=()) if changes else device,
+        )
+    sources = list(dict.fromkeys(entry.source for entry in device.entries.values()))
+    footnotes = style is Format.table
+    records = [
+        {
+            "field": field,
+            "value": getattr(device, field),
+            "origin": entry.origin,
+            "source": f"[{sources.index(entry.source) + 1}]" if footnotes else entry.source,
+            "meaning": FIELDS[field].meaning,
+        }
+        for field, entry in device.entries.items()
+    ]
+    print_records(records, style)
+    if footnotes:
+        print("", *(f"[{number}] {source}" for number, source in enumerate(sources, 1)), sep="\n")
+    for message in (*device.notes, *([f"wrote {out}; use it with --device {out}"] if out else [])):
+        note(message)
+
+
+def _headlines(device: Any) -> dict[str, Any]:
+    from perfmodel._devices.inheritance import architecture_of
+
+    tflop_per_fma = 2e-12 * device.sm_count * device.clock_hz
+    return {
+        "device": device.name,
+        "architecture": architecture_of(device),
+        "compute_capability": device.compute_capability,
+        "sm_count": device.sm_count,
+        "memory_gib": round(device.memory_bytes / 2**30),
+        "dram_gb_per_s": round(device.peak_dram_bytes_per_s / 1e9),
+        "fp32_tflop_per_s": round(tflop_per_fma * device.fp32_lanes, 1),
+        "fp16_tflop_per_s": round(tflop_per_fma * device.peak_fp16_fmas_per_cycle),
+        "power_limit_w": round(device.power_limit_w),
+    }

@@ -1,0 +1,297 @@
+"""`perfmodel sweep`, `sensitivity`, `solve`, `crossover` and `timeline`."""
+
+import itertools
+import os
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from perfmodel._cli import arguments as shared
+from perfmodel._errors import InputError
+from perfmodel._output import Format, note, print_columns, print_records
+from perfmodel._progress import progress_bars
+
+if TYPE_CHECKING:
+    from perfmodel._exploration.subjects import Subject
+
+TIMELINE_WIDTH = 50
+LEAST_EFFECT = 0.0005  # a table leaves out a field whose sensitivities all round to zero
+MOST_QUESTIONS = 1000  # that the lists of one command may make
+
+Kernel = Annotated[
+    str,
+    typer.Argument(metavar="FAMILY", help="A family, mine.py:name, or launches.json:name."),
+]
+Kernels = Annotated[
+    str,
+    typer.Argument(
+        metavar="FAMILY[,FAMILY]", help="Families, mine.py:name, or launches.json[:name]."
+    ),
+]
+Values = Annotated[
+    list[str] | None,
+    typer.Argument(
+        metavar="[NAME=VALUES]...",
+        help="A parameter or device.FIELD, with a list (4,8,16), a range (1:8, 64:512:64, "
+        "1:1024:x2) or an expression of the others (2*n).",
+    ),
+]
+Devices = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--device", help=f"A name or a file; may repeat. Default: {shared.DEFAULT_DEVICE}."
+    ),
+]
+Conditions = Annotated[
+    list[str] | None,
+    typer.Option("--where", help="A condition, such as 'wd*ht <= 64'; may repeat."),
+]
+
+
+def _listed(text: str) -> list[str]:
+    """Names with commas between them, unless that is a file's own name."""
+    from perfmodel._expressions import split_list
+
+    is_file = any(map(os.path.isfile, (text, text.rpartition(":")[0])))
+    return [text] if is_file else split_list(text, "<", ">")
+
+
+def _devices(names: list[str] | None, changes: list[str] | None) -> list[Any]:
+    listed = [name for text in names or [shared.DEFAULT_DEVICE] for name in _listed(text)]
+    return [shared.changed_device(name, changes) for name in listed]
+
+
+def _settings(subjects: "list[Subject]", settings: list[str] | None) -> dict[str, str]:
+    known = {name for subject in subjects for name in subject.parameters}
+    texts = shared.split_settings(settings)
+    named = {name if name in known else name.lower(): text for name, text in texts.items()}
+    return named if len(named) == len(texts) else texts
+
+
+def _split(texts: list[str] | None) -> list[str]:
+    from perfmodel._expressions import split_list
+
+    return [part for text in texts or [] for part in split_list(text)]
+
+
+def _combinations(subject: "Subject", texts: dict[str, str], unknown: str) -> list[dict[str, Any]]:
+    """Of the parameters that have several values, but for the unknown."""
+    from perfmodel._exploration.axes import axis_of, listed
+    from perfmodel._exploration.space import parameter_of
+    from perfmodel._expressions import Expression
+
+    lists = {}
+    for name in (name for name in texts if name != unknown):
+        parameter = parameter_of(subject, name)
+        axis = axis_of(parameter, texts[name])
+        if not isinstance(axis, Expression) and axis.size > 1:
+            lists[name] = [parameter.plain(x) for x in listed(name, axis, MOST_QUESTIONS)]
+    rows = list(itertools.islice(itertools.product(*lists.values()), MOST_QUESTIONS + 1))
+    _check_questions(len(rows))
+    return [dict(zip(lists, row, strict=True)) for row in rows]
+
+
+def _check_questions(count: int) -> None:
+    if count > MOST_QUESTIONS:
+        raise InputError(f"these lists make more than {MOST_QUESTIONS:,} questions")
+
+
+def _print_notes(notes: Any) -> None:
+    for message in dict.fromkeys(notes):
+        note(message)
+
+
+def sweep(
+    family: Kernels,
+    settings: Values = None,
+    devices: Devices = None,
+    changes: shared.Changes = None,
+    where: Conditions = None,
+    top: Annotated[int | None, typer.Option(min=1, help="Keep only the best few points.")] = None,
+    by: Annotated[
+        str | None, typer.Option(help="Rank by this, not time_us; max:X puts the largest first.")
+    ] = None,
+    pareto: Annotated[
+        list[str] | None,
+        typer.Option(help="Keep the Pareto front of objectives, such as time_us,device.sm_count."),
+    ] = None,
+    show: Annotated[
+        list[str] | None, typer.Option(help="More columns: terms or expressions, with commas.")
+    ] = None,
+    force: Annotated[bool, typer.Option("--force", help="Run a space of any size.")] = False,
+    jobs: Annotated[int, typer.Option(help="Processes that simulate; 0 for all cores.")] = 1,
+    scheduler: Annotated[
+        str | None, typer.Option(metavar="ADDRESS", help="Simulate on this Dask cluster.")
+    ] = None,
+    out: Annotated[
+        Path | None, typer.Option(help="Write the results to a .csv, .json, .tex or .md file.")
+    ] = None,
+    style: shared.OutputFormat = Format.table,
+) -> None:
+    """Predict every combination of parameters and device fields, and keep the best."""
+    from perfmodel._exploration import sweeping
+    from perfmodel._exploration.cases import subjects_of
+    from perfmodel._exporting import check_table_path, write_table
+
+    if out:
+        check_table_path(out)
+    families = _listed(family)
+    given = _settings([x for name in families for x in subjects_of(name)], settings)
+    results = sweeping.sweep(
+        families,
+        _devices(devices, changes),
+        given,
+        where=where or (),
+        top=top,
+        by=by,
+        pareto=_split(pareto),
+        show=_split(show),
+        force=force,
+        jobs=jobs,
+        scheduler=scheduler,
+        progress=True,
+    )
+    if out:
+        write_table(results, out)
+        note(f"wrote {len(results['time_us']):,} rows to {out}")
+    else:
+        print_columns(list(results.items()), style)
+    _print_notes(results.notes)
+
+
+def sensitivity(
+    family: Kernel,
+    settings: shared.Settings = None,
+    device: shared.DeviceName = shared.DEFAULT_DEVICE,
+    changes: shared.Changes = None,
+    fields: Annotated[
+        list[str] | None, typer.Option("--field", help="Only these fields, with commas.")
+    ] = None,
+    percent: Annotated[float, typer.Option(help="By how much each field is changed.")] = 1,
+    style: shared.OutputFormat = Format.table,
+) -> None:
+    """The per cent of time gained for a per cent of each hardware parameter."""
+    import numpy as np
+
+    from perfmodel._exploration import sensitivities
+    from perfmodel._exploration.cases import subject_of
+    from perfmodel._exploration.simulations import Simulations
+
+    with progress_bars() as progress:
+        subject = subject_of(family, Simulations(progress=progress))
+        results = sensitivities.sensitivity(
+            subject,
+            shared.changed_device(device, changes),
+            _settings([subject], settings),
+            fields=_split(fields),
+            percent=percent,
+        )
+    columns, notes = dict(results), list(results.notes)
+    if style not in (Format.csv, Format.json):
+        effects = np.abs([results[name] for name in ("gain", "loss", "doubling_saves")])
+        matters = bool(fields) | (effects >= LEAST_EFFECT).any(axis=0)
+        columns |= {name: np.round(results[name], 3) + 0 for name in ("gain", "loss")}
+        columns = {title: values[matters] for title, values in columns.items()}
+        if not matters.all():
+            notes.append(f"{(~matters).sum()} more fields have next to no effect; CSV lists them")
+    print_columns(list(columns.items()), style, percent=["doubling_saves", "step_saves"])
+    _print_notes(notes)
+
+
+def solve(
+    family: Kernel,
+    unknown: Annotated[
+        str, typer.Option("--for", help="The parameter, or device.FIELD, to solve for.")
+    ],
+    settings: Values = None,
+    where: Conditions = None,
+    largest: Annotated[
+        bool, typer.Option("--largest", help="Find the largest such value, not the least.")
+    ] = False,
+    devices: Devices = None,
+    changes: shared.Changes = None,
+    style: shared.OutputFormat = Format.table,
+) -> None:
+    """Find the least value that meets a condition: --for device.sm_count --where 'time_us<=100'."""
+    from perfmodel._exploration import solving
+    from perfmodel._exploration.cases import subject_of
+
+    if not where:
+        raise InputError("give a condition to meet, such as --where 'time_us <= 100'")
+    subject, found = subject_of(family), _devices(devices, changes)
+    given, records, notes = _settings([subject], settings), [], list[str]()
+    for device, varied in itertools.product(found, _combinations(subject, given, unknown)):
+        solution = solving.solve(subject, device, unknown, where, given | varied, largest=largest)
+        record = {
+            unknown if title == "value" else title: x for title, x in asdict(solution).items()
+        }
+        notes += record.pop("notes")
+        records.append(({"device": device.name} if found[1:] else {}) | varied | record)
+    print_records(records, style)
+    _print_notes(notes)
+
+
+def crossover(
+    family: Kernels,
+    settings: Values = None,
+    along: Annotated[str, typer.Option(help="The parameter, or device.FIELD, that grows.")] = "n",
+    devices: Devices = None,
+    changes: shared.Changes = None,
+    style: shared.OutputFormat = Format.table,
+) -> None:
+    """Find from which size one configuration, family or device beats another: sync=none,launch."""
+    from perfmodel._exploration.cases import share_out, subjects_of
+    from perfmodel._exploration.solving import Race, Side
+
+    subjects = [x for name in _listed(family) for x in subjects_of(name)]
+    given, found = _settings(subjects, settings), _devices(devices, changes)
+    rivals = []
+    for subject, own in zip(subjects, share_out(given, subjects), strict=True):
+        for device, varied in itertools.product(found, _combinations(subject, own, along)):
+            words = [subject.name] * (len(subjects) > 1) + [device.name] * (len(found) > 1)
+            label = " ".join([*words, *(f"{name}={x}" for name, x in varied.items())])
+            rivals.append((label, Side(subject, device, own | varied)))
+    if len(rivals) < 2:
+        raise InputError(
+            "give a list of configurations to compare, such as sync=none,launch; "
+            "or two families, or two devices"
+        )
+    _check_questions(len(rivals) * (len(rivals) - 1) // 2)
+    records, notes = [], list[str]()
+    for (first, one), (second, other) in itertools.combinations(rivals, 2):
+        race = Race(along, one, other)
+        faster, slower, (lead, first_at) = second, first, race.overtaking(1)
+        if lead.value is None:
+            faster, slower, (lead, first_at) = first, second, race.overtaking(0)
+        if lead.value is None:
+            notes.append(f"{first} and {second} take the same time at the largest {along}")
+        leads = {f"from_{along}": lead.value, "time_us": lead.time_us, "first_at": first_at}
+        records.append({"faster": faster, "than": slower, **leads})
+        notes += lead.notes
+    print_records(records, style)
+    _print_notes(notes)
+
+
+def timeline(
+    settings: shared.Settings = None,
+    device: shared.DeviceName = shared.DEFAULT_DEVICE,
+    changes: shared.Changes = None,
+    style: shared.OutputFormat = Format.table,
+) -> None:
+    """Simulate reduce_multi event by event: the host, each GPU, and the links between them."""
+    import perfmodel
+    from perfmodel.families import find_model
+
+    point = shared.parse_point(find_model("reduce_multi"), settings)
+    result = perfmodel.timeline(shared.changed_device(device, changes), **point)
+    records = [x | {"time_us": x["end_us"] - x["start_us"]} for x in result.events]
+    if style is Format.table:
+        for record in records:
+            start, end = (
+                round(TIMELINE_WIDTH * record[x] / result.time_us) for x in ("start_us", "end_us")
+            )
+            record[""] = ("." * start + "#" * max(1, end - start)).ljust(TIMELINE_WIDTH, ".")
+    print_records(records, style)
+    _print_notes(result.notes)

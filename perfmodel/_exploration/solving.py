@@ -1,0 +1,290 @@
+"""Inverse questions: the least value that meets a condition, and where A overtakes B."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from perfmodel._devices import DeviceLike, find_device
+from perfmodel._devices.device import Device
+from perfmodel._errors import InputError
+from perfmodel._exploration.axes import Axis, Linear, Listed, axis_of, geometric_between
+from perfmodel._exploration.cases import FamilyLike, merged, share_out, subject_of
+from perfmodel._exploration.search import BY_FORMULAS, BY_SIMULATION, Search
+from perfmodel._exploration.space import (
+    DEVICE_PREFIX,
+    Sample,
+    Space,
+    expressions_of,
+    holds,
+    parameter_of,
+)
+from perfmodel._exploration.subjects import Subject
+from perfmodel._expressions import Expression
+from perfmodel._parameters import Number
+
+REAL_RESOLUTION = 1e-6  # relative, of an answer that is no whole number
+SMALLEST_SHARE = 1e-9  # of its largest value, where the search starts for one that may be zero
+# A device's field is searched from this many times less to as many times more.
+FIELD_REACH, SIMULATED_FIELD_REACH = 100, 8
+FOOTPRINTS = ("footprint_read_bytes", "footprint_write_bytes")
+
+
+class Side(NamedTuple):
+    subject: Subject
+    device: Device
+    given: Mapping[str, Any]
+
+    def has(self, name: str) -> bool:
+        return name in self.subject.parameters or name.startswith(DEVICE_PREFIX)
+
+
+@dataclass(frozen=True)
+class Solution:
+    """All but the notes are None if no value meets the condition."""
+
+    value: float | None = None  # the least that meets it; with `largest`, the largest
+    until: float | None = None  # the values up to this one meet it too; None if all further ones do
+    time_us: float | None = None  # the prediction at `value`
+    low_us: float | None = None
+    high_us: float | None = None
+    limiter: str | None = None
+    notes: tuple[str, ...] = ()
+
+
+def solve(
+    family: FamilyLike,
+    device: DeviceLike,
+    unknown: str,
+    where: str | Sequence[str],
+    space: Mapping[str, Any] | None = None,
+    *,
+    largest: bool = False,
+    **parameters: Any,
+) -> Solution:
+    """The least value of a parameter or a "device.FIELD" that meets the conditions in `where`.
+
+    Each other parameter takes one value, or an expression that may use the unknown. A range or a
+    list for the unknown itself limits the search to those values.
+    """
+    conditions = expressions_of(where)
+    if not conditions:
+        raise InputError("give a condition to meet, such as 'time_us <= 100'")
+    side = Side(subject_of(family), find_device(device), merged(space, parameters))
+    line = _Line(side, unknown, _searched_values(unknown, [side]))
+    for condition in conditions:
+        line.space.check(condition)
+    names = {name for condition in conditions for name in condition.names}
+    fastest = [(np.inf, 0)]
+
+    def test(positions: Any) -> Any:
+        valid, scope = line.scope(positions, names)
+        outcomes = np.full(len(positions), np.nan)
+        if valid.any():
+            met = (np.broadcast_to(holds(x, scope), valid.sum()) for x in conditions)
+            outcomes[valid] = np.logical_and.reduce(list(met))
+            fastest.append((scope["time_us"].min(), positions[valid][scope["time_us"].argmin()]))
+        return outcomes
+
+    search, step = _searched(test, [line]), -1 if largest else 1
+    first = search.first(step)
+    if first is None:
+        position = min(fastest)[1]
+        best = line.solution(position, None, search)
+        note = (
+            f"no {unknown} {line.extent()} meets the condition; the least time found is "
+            f"{best.time_us:.4g} us, at {line.text(position)}, where the limiter is {best.limiter}"
+        )
+        return Solution(notes=(note,))
+    solution = line.solution(first, search.until(first, step), search)
+    if first == (0 if step > 0 else line.axis.size - 1):
+        note = f"the condition holds at the very end of the search, {unknown} {line.extent()}"
+        return replace(solution, notes=(*solution.notes, note))
+    return solution
+
+
+def crossover(
+    family: FamilyLike,
+    device: DeviceLike,
+    along: str,
+    first: Mapping[str, Any],
+    second: Mapping[str, Any],
+    **parameters: Any,
+) -> float | None:
+    """The value of `along` from which `second` stays faster than `first`; else None.
+
+    Both hold parameters beyond the common ones, and may name another "family" or "device". The
+    common parameters are as for `solve`. Points where either cannot launch are passed over.
+    """
+    if not (isinstance(along, str) and isinstance(first, Mapping) and isinstance(second, Mapping)):
+        raise InputError("crossover takes a parameter's name, and then two dicts of parameters")
+    sides = [dict(first), dict(second)]
+    if any(along in side for side in sides):
+        raise InputError(f"{along} is solved for, so it takes no value of one side")
+    subjects = [subject_of(side.pop("family", family)) for side in sides]
+    devices = [find_device(side.pop("device", device)) for side in sides]
+    given = [own | side for own, side in zip(share_out(parameters, subjects), sides, strict=True)]
+    return Race(along, *map(Side, subjects, devices, given)).overtaking(1)[0].value
+
+
+class Race:
+    """Two configurations along one parameter. One that lacks it keeps its time throughout."""
+
+    def __init__(self, along: str, *sides: Side) -> None:
+        values = _searched_values(along, [x for x in sides if x.has(along)] or sides)
+        self.lines = [_Line(side, along, values) for side in sides]
+
+    def overtaking(self, side: int) -> tuple[Solution, float | None]:
+        """From where that side stays the faster, with its time there; and where it first is."""
+        winner, loser = self.lines[side], self.lines[1 - side]
+
+        def test(positions: Any) -> Any:
+            ahead_us = loser.times_us(positions) - winner.times_us(positions)
+            return np.where(np.isnan(ahead_us), np.nan, ahead_us > 0)
+
+        search = _searched(test, self.lines)
+        lasting = search.lasting()
+        if lasting is None:
+            return Solution(), None
+        lead, behind = (line.solution(lasting, None, search) for line in (winner, loser))
+        notes = tuple(dict.fromkeys(lead.notes + behind.notes))
+        return replace(lead, notes=notes), winner.value(search.first())
+
+
+def _searched(test: Any, lines: Sequence["_Line"]) -> Search:
+    slow = any(line.slow for line in lines)
+    search = Search(test, lines[0].axis.size, BY_SIMULATION if slow else BY_FORMULAS)
+    if not search.any_valid:
+        raise InputError(next(filter(None, (line.refusal() for line in lines)), "nothing can run"))
+    return search
+
+
+class _Values(NamedTuple):
+    axis: Axis  # ascending
+    whole: bool
+    given: bool  # by the user
+
+
+def _searched_values(unknown: str, sides: Sequence[Side]) -> _Values:
+    bounds = [_bounds(side.subject, side.device, unknown) for side in sides]
+    subject, _, given = sides[0]
+    if given.get(unknown) is not None:
+        return _Values(_ascending(_number(subject, unknown), given[unknown]), bounds[0].whole, True)
+    if any(x.subject.slow and unknown in x.subject.parameters for x in sides):
+        raise InputError(f"give the values of {unknown} to try, as in {unknown}=256:65536:256")
+    return _Values(_all_values(bounds), bounds[0].whole, False)
+
+
+class _Line:
+    """A space in which only the unknown varies."""
+
+    def __init__(self, side: Side, unknown: str, values: _Values) -> None:
+        self.unknown, (self.axis, self.whole, self.bounded) = unknown, values
+        varied = {unknown: self.axis} if side.has(unknown) else {}
+        self.space = Space(side.subject, side.device, {**side.given, **varied})
+        field = unknown.removeprefix(DEVICE_PREFIX)
+        only_timing = field != unknown and not side.subject.is_slow_in(field)
+        self.slow = (
+            side.subject.slow and bool(varied) and not (only_timing and not self.space.links)
+        )
+        for name, axis in self.space.axes.items():
+            if axis.size > 1 and name != unknown:
+                raise InputError(f"{name} takes one value here; only {unknown} varies")
+
+    def value(self, position: int | None) -> Any:
+        if position is None:
+            return None
+        value = self.axis.at(position)
+        return int(value) if self.whole else float(value)
+
+    def text(self, position: int) -> str:
+        return format(self.value(position), "," if self.whole else ".4g")
+
+    def extent(self) -> str:
+        return f"from {self.text(0)} to {self.text(self.axis.size - 1)}"
+
+    def scope(self, positions: Any, names: set[str]) -> tuple[Any, dict[str, Any]]:
+        """Which positions can launch, and the names' values at those."""
+        sample, subject = self.space.at(positions), self.space.subject
+        valid = sample.allowed()
+        if not valid.any():
+            return valid, {}
+        # A size is free to grow only while its operands fit in the device's memory.
+        fills = self.unknown in subject.sizes and not self.bounded
+        fills &= "memory_bytes" in self.space.device.entries
+        totals = [subject.total(name) for name in FOOTPRINTS] if fills else []
+        scope = sample.only(valid).scope({"time_us", *names, *totals})
+        runs = np.isfinite(scope["time_us"])
+        if fills:
+            runs &= sum(scope[name] for name in totals) <= self.space.device.memory_bytes
+        valid[valid] = runs
+        return valid, {name: x[runs] if np.ndim(x) else x for name, x in scope.items()}
+
+    def times_us(self, positions: Any) -> Any:
+        valid, scope = self.scope(positions, set())
+        times_us = np.full(len(positions), np.nan)
+        times_us[valid] = scope.get("time_us", ())
+        return times_us
+
+    def _point(self, position: int) -> Sample:
+        return self.space.at(np.array([position]))
+
+    def refusal(self) -> str | None:
+        subject = self.space.subject
+        reason = subject.refusal(self._point(0).settings())
+        if not reason and np.isnan(self.times_us(np.array([0]))[0]):
+            reason = "the operands do not fit in its memory"
+        start = f"{subject.name} cannot launch on {self.space.device.name} at any {self.unknown}"
+        return reason and f"{start}; at {self.text(0)}, {reason}"
+
+    def solution(self, position: int, until: int | None, search: Search) -> Solution:
+        columns, notes = self.space.subject.report(self._point(position).settings())
+        if self.slow and not search.exhaustive:
+            notes += (f"{self.unknown} was bisected, so a narrow window may have been missed",)
+        time_us, low_us, high_us = (float(columns[x][0]) for x in ("time_us", "low_us", "high_us"))
+        values = self.value(position), self.value(until)
+        return Solution(*values, time_us, low_us, high_us, columns["limiter"][0], notes)
+
+
+def _number(subject: Subject, name: str) -> Number:
+    parameter = parameter_of(subject, name)
+    if not isinstance(parameter, Number):
+        raise InputError(f"{name} is a word, so nothing can be solved for it; sweep it")
+    return parameter
+
+
+def _bounds(subject: Subject, device: Device, name: str) -> Number:
+    """Where to search, if the user does not say."""
+    parameter = _number(subject, name)
+    field = name.removeprefix(DEVICE_PREFIX)
+    own = getattr(device, field, 0) if field != name else 0
+    if not own:
+        return parameter
+    reach = SIMULATED_FIELD_REACH if subject.is_slow_in(field) else FIELD_REACH
+    least = max(parameter.least, own // reach if parameter.whole else own / reach)
+    return replace(parameter, least=least, most=min(parameter.most, own * reach))
+
+
+def _ascending(parameter: Number, given: Any) -> Axis:
+    if isinstance(given, str) and given.count(":") == 1 and not parameter.whole:
+        least, most = _ascending(parameter, given.replace(":", ",")).at([0, 1])
+        return _all_values([replace(parameter, least=least, most=most)])
+    axis = axis_of(parameter, given)
+    if isinstance(axis, Expression) or axis.size == 1:
+        raise InputError(f"{parameter.name} is solved for, so it takes a range or no value")
+    if isinstance(axis, Listed):
+        return Listed(np.unique(axis.values))
+    assert isinstance(axis, Linear)
+    last = axis.first + axis.step * (axis.size - 1)
+    return axis if axis.step > 0 else replace(axis, first=last, step=-axis.step)
+
+
+def _all_values(bounds: Sequence[Number]) -> Axis:
+    least, most = max(x.least for x in bounds), min(x.most for x in bounds)
+    if bounds[0].whole:
+        return Linear(least, 1, int(min(most, 2**53) - least) + 1)
+    if least < 0:
+        steps = round(1 / REAL_RESOLUTION)
+        return Linear(least, (most - least) / steps, steps + 1)
+    return geometric_between(least or most * SMALLEST_SHARE, most, 1 + REAL_RESOLUTION)

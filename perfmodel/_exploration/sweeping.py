@@ -1,0 +1,277 @@
+"""Sweeping: every combination of values, a chunk at a time, keeping only what was asked for."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import product
+from typing import Any
+
+import numpy as np
+
+from perfmodel._devices import DeviceLike
+from perfmodel._errors import InputError
+from perfmodel._exploration import selection
+from perfmodel._exploration.cases import Case, FamilyLike, cases_of, merged
+from perfmodel._exploration.simulations import INSIST, Simulations
+from perfmodel._exploration.space import Sample, expressions_of, holds
+from perfmodel._exploration.workers import Workers
+from perfmodel._expressions import Expression
+from perfmodel._progress import Progress, reporting
+
+CHUNK_POINTS = 2**20
+MOST_POINTS, MOST_KEPT_POINTS = 10**9, 10**7  # unless the user insists
+MOST_NUMBERED = 2**62
+
+Texts = str | Sequence[str]
+
+
+class Results(dict[str, Any]):
+    """Columns of equal length, which `pandas.DataFrame` and `write_table` take as they are."""
+
+    notes: tuple[str, ...] = ()
+
+
+def sweep(
+    family: FamilyLike | Sequence[FamilyLike],
+    device: DeviceLike | Sequence[DeviceLike],
+    space: Mapping[str, Any] | None = None,
+    *,
+    where: Texts = (),
+    top: int | None = None,
+    by: str | None = None,
+    pareto: Texts = (),
+    show: Texts = (),
+    force: bool = False,
+    jobs: int = 1,
+    scheduler: str | None = None,
+    progress: bool | Progress = False,
+    **parameters: Any,
+) -> Results:
+    """Predicts every combination of the parameters' values, and returns them fastest first.
+
+    A parameter is a value, a sequence, or text such as "64:4096:x2" or "2*n"; one named
+    "device.sm_count" varies that field. Only points that meet the conditions in `where` are kept,
+    and of those the Pareto front of the objectives in `pareto`, or the `top` few `by` an objective.
+    Objectives are minimised unless they start with "max:". `show` adds expressions as columns.
+    Points that cannot launch come last, with the reason as their limiter.
+
+    For a launch list, simulations run in `jobs` processes, or on the Dask cluster at the address
+    `scheduler`. Finished ones are kept, so a rerun resumes. `progress` is True for a bar, or a
+    function of the stage, the points done and their total.
+    """
+    query, workers = _Query(where, top, by, pareto, show), Workers(jobs, scheduler)
+    with reporting(progress) as report:
+        simulations = Simulations(workers, report, force)
+        cases = cases_of(family, device, merged(space, parameters), simulations)
+        for case, expression in product(cases, query.expressions):
+            case.space.check(expression)
+        results = _Sweep(cases, query, force, report).run()
+    if simulations.resumed:
+        kept = f"{simulations.resumed:,} of {len(simulations):,} simulations"
+        results.notes += (f"{kept} were kept from earlier runs",)
+    elif (jobs != 1 or scheduler) and not any(case.space.subject.slow for case in cases):
+        results.notes += ("formulas ran in this process: jobs and a scheduler serve simulations",)
+    return results
+
+
+@dataclass(frozen=True)
+class _Objective:
+    expression: Expression
+    sign: int  # -1 if more is better
+
+    @classmethod
+    def all_of(cls, texts: Texts) -> list["_Objective"]:
+        objectives = []
+        for text in [texts] if isinstance(texts, str | float | int) else texts:
+            goal, _, rest = text.strip().partition(":") if isinstance(text, str) else 3 * [""]
+            (expression,) = expressions_of([rest if goal in ("min", "max") and rest else text])
+            objectives.append(cls(expression, -1 if goal == "max" and rest else 1))
+        return objectives
+
+    def cost(self, scope: Mapping[str, Any]) -> Any:
+        value = np.asarray(self.expression(scope))
+        if value.dtype.kind not in "biuf":
+            raise InputError(f"an objective must be a number, unlike {self.expression.text!r:.60}")
+        return self.sign * value.astype(np.float64, copy=False)
+
+
+class _Query:
+    """What to keep of a space, and in which order."""
+
+    def __init__(
+        self, where: Texts, top: int | None, by: str | None, pareto: Texts, show: Texts
+    ) -> None:
+        whole = isinstance(top, int | np.integer) and not isinstance(top, bool)
+        if top is not None and not (whole and top >= 1):
+            raise InputError(f"top must be a whole number from 1, not {top!r}")
+        self.top, self.conditions = top, expressions_of(where)
+        self.front = _Objective.all_of(pareto)
+        if len(self.front) == 1:
+            raise InputError("a Pareto front needs two objectives or more; for one, use by and top")
+        self.order = _Objective.all_of(by or ()) or list(self.front)
+        if "time_us" not in (x.expression.text for x in self.order):
+            self.order += _Objective.all_of("time_us")
+        self.shown = [x.expression for x in (*self.order, *self.front)] + expressions_of(show)
+        self.expressions = [*self.conditions, *self.shown]
+
+    def best(self, costs: Any) -> Any:
+        if self.front or self.top is None:
+            return selection.front(costs)
+        return selection.least(costs, self.top)
+
+
+def _names(expressions: Sequence[Expression]) -> set[str]:
+    return {name for expression in expressions for name in expression.names}
+
+
+def _costs(objectives: Sequence[_Objective], scope: Mapping[str, Any]) -> Any:
+    """NaN where a point cannot launch."""
+    return np.array([x.cost(scope) + 0 * scope["time_us"] for x in objectives])
+
+
+class _Sweep:
+    """Points are numbered through all the cases, so that one selection serves them all."""
+
+    def __init__(self, cases: list[Case], query: _Query, force: bool, progress: Progress) -> None:
+        self.cases, self.query, self.force, self.progress = cases, query, force, progress
+        self.size = sum(case.space.size for case in cases)
+        self._check_size()
+        self.starts = np.cumsum([0, *(case.space.size for case in cases)])
+        self.slow = any(case.space.subject.slow for case in cases)
+        self.judged, self.refused, self.reason = 0, 0, ""  # why the first of them cannot launch
+
+    def _check_size(self) -> None:
+        if self.size > MOST_NUMBERED:
+            raise InputError(f"this space has {self.size:,} points, which no run could finish")
+        if self.size > MOST_POINTS and not self.force:
+            raise InputError(
+                f"this space has {self.size:,} points, and over {MOST_POINTS:,} take many minutes "
+                f"or hours; narrow it, or {INSIST}"
+            )
+        if not self.query.conditions and not self.query.front:
+            self._check_kept(min(self.size, self.query.top or self.size))
+
+    def _check_kept(self, count: int) -> None:
+        if count > MOST_KEPT_POINTS and not self.force:
+            raise InputError(
+                f"this space has {self.size:,} points, and keeping over {MOST_KEPT_POINTS:,} takes "
+                f"gigabytes; use --top, --pareto or a narrower --where, or {INSIST}"
+            )
+
+    def _samples(self) -> Iterator[tuple[int, Sample, list[Expression]]]:
+        """Chunks that have passed the conditions which need no prediction.
+
+        Each comes with the number of its case's first point, and the conditions that are left.
+        """
+        for case, first in zip(self.cases, self.starts.tolist(), strict=False):
+            space, conditions = case.space, self.query.conditions
+            early = [x for x in conditions if space.inputs.issuperset(x.names)]
+            for start in range(0, space.size, CHUNK_POINTS):
+                stop = min(start + CHUNK_POINTS, space.size)
+                sample = space.at(np.arange(start, stop))
+                for condition in early:
+                    sample = sample.only(holds(condition, sample.scope(condition.names)))
+                if len(sample):
+                    yield first, sample, [x for x in conditions if x not in early]
+                if self.size > CHUNK_POINTS:
+                    self.progress("sweeping", first + stop, self.size)
+
+    def run(self) -> Results:
+        if self.slow:
+            for _, sample, _ in self._samples():
+                sample.space.subject.request(sample.settings())
+        numbers = self._selected()
+        if self.slow and self.refused == self.judged > 0:
+            raise InputError(f"no point could be simulated; the first: {self.reason}")
+        pieces = []
+        for case, start, stop in zip(self.cases, self.starts, self.starts[1:], strict=False):
+            if len(own := numbers[(start <= numbers) & (numbers < stop)]):
+                pieces.append(self._described(case, own - start))
+        if not pieces:
+            return self._nothing()
+        columns, costs, notes = zip(*pieces, strict=True)
+        order = selection.in_order(np.hstack(costs))[: self.query.top]
+        results = Results((title, values[order]) for title, values in _joined(columns).items())
+        refused = self.refused or int(np.isnan(results["time_us"]).sum())
+        results.notes = (*dict.fromkeys(x for own in notes for x in own), *self._refusals(refused))
+        return results
+
+    def _selected(self) -> Any:
+        """The numbers of the points to keep, ascending."""
+        query = self.query
+        objectives = query.front or (query.order if query.top else [])
+        kept: list[Any] = [np.empty(0, dtype=np.int64)]
+        kept_costs = np.empty((len(objectives), 0))
+        for first, sample, conditions in self._samples():
+            numbers, costs = self._judged(sample, conditions, objectives)
+            kept.append(first + numbers)
+            if objectives:
+                costs = np.hstack([kept_costs, costs])
+                best = query.best(costs)
+                kept, kept_costs = [np.concatenate(kept)[best]], costs[:, best]
+            self._check_kept(sum(map(len, kept)))
+        return np.concatenate(kept)
+
+    def _judged(
+        self, sample: Sample, conditions: list[Expression], objectives: list[_Objective]
+    ) -> tuple[Any, Any]:
+        """The points that meet the conditions, and their costs."""
+        if not (conditions or objectives or self.slow):
+            return sample.indices, None
+        scope = sample.scope(
+            {"time_us"} | _names([*conditions, *(x.expression for x in objectives)])
+        )
+        runs, costs = ~np.isnan(scope["time_us"]), _costs(objectives, scope)
+        if not runs.all() and not self.refused:
+            first = sample.only(np.arange(len(sample)) == runs.argmin())
+            self.reason = sample.space.subject.refusal(first.settings()) or "no finite time"
+        self.judged += len(sample)
+        self.refused += len(sample) - int(runs.sum())
+        if not conditions:
+            return sample.indices, costs
+        for condition in conditions:
+            runs &= holds(condition, scope)
+        return sample.indices[runs], costs[:, runs] if objectives else None
+
+    def _described(self, case: Case, indices: Any) -> tuple[dict[str, Any], Any, tuple[str, ...]]:
+        sample = case.space.at(indices)
+        reported, notes = case.space.subject.report(sample.settings())
+        columns = {title: np.full(len(sample), x, dtype=object) for title, x in case.labels.items()}
+        columns |= sample.columns() | reported
+        scope = sample.scope(_names(self.query.shown) - reported.keys()) | reported
+        for expression in (x for x in self.query.shown if x.text not in columns):
+            values = np.broadcast_to(expression(scope), len(sample))
+            if not case.space.inputs.issuperset(expression.names) and values.dtype.kind == "f":
+                values = values + 0 * reported["time_us"]  # no results where nothing can launch
+            columns[expression.text] = values.astype(object) if values.dtype.kind == "U" else values
+        return columns, _costs(self.query.order, scope), notes
+
+    def _nothing(self) -> Results:
+        """The columns that a point would have had."""
+        case = self.cases[0]
+        titles = [*case.labels, *case.space.parameters, "time_us", "low_us", "high_us", "limiter"]
+        results = Results((x, np.empty(0)) for x in (*titles, *(x.text for x in self.query.shown)))
+        results.notes = (f"none of the {self.size:,} points is left", *self._refusals(self.refused))
+        return results
+
+    def _refusals(self, count: int) -> list[str]:
+        example = f" (the first: {self.reason})" if self.reason and "\n" not in self.reason else ""
+        return [f"{count:,} of {self.size:,} points cannot launch{example}"] if count else []
+
+
+def _joined(tables: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
+    """One table below another. A column that some lack is None there, and keeps its place."""
+    titles: list[str] = []
+    for table in tables:
+        place = len(titles)
+        for title in reversed(list(table)):
+            if title in titles:
+                place = titles.index(title)
+            else:
+                titles.insert(place, title)
+    blanks = [np.full(len(table["time_us"]), None) for table in tables]
+    return {
+        title: np.concatenate(
+            [x.get(title, blank) for x, blank in zip(tables, blanks, strict=True)]
+        )
+        for title in titles
+    }

@@ -1,0 +1,100 @@
+"""Instructions across a warp's lanes, and special registers."""
+
+from perfmodel._simulator.lowering import A, B, Lowering, Unsupported, is_predicate
+from perfmodel._simulator.opcodes.integers import EQUAL, GREATER, LESS
+from perfmodel._simulator.opcodes.memory import SHARED_WINDOW, combination_of
+from perfmodel._simulator.opcodes.table import opcode
+
+_IDENTITIES = ["TID.X", "TID.Y", "TID.Z", "CTAID.X", "CTAID.Y", "CTAID.Z", "VIRTUALSMID", "VIRTID"]
+_IDENTITIES += ["CLOCKLO", "CLOCKHI"]
+_FIXED = {"SWINHI": SHARED_WINDOW, "CgaCtaId": 0, "CgaSize": 0, "SRZ": 0}
+_LANE_MASKS = {"EQMASK": (1, 0), "LTMASK": (1, -1), "LEMASK": (2, -1), "GEMASK": (-1, 0)}
+_LANE_MASKS |= {"GTMASK": (-2, 0)}
+
+
+def _special_register(i: Lowering, name: str) -> int:
+    name = name.replace("GLOBALTIMER", "CLOCK")
+    if name in _IDENTITIES:
+        return i.op("identity", flags=_IDENTITIES.index(name))
+    if name in _FIXED:
+        return i.constant(_FIXED[name])
+    lane = i.op("lane_index")
+    if name == "LANEID":
+        return lane
+    if name not in _LANE_MASKS:
+        raise Unsupported
+    bit = i.op2("shift_left", i.constant(1), i.zero, lane, i.constant(32))[0]
+    return i.op("multiply_add", bit, *map(i.constant, _LANE_MASKS[name]))
+
+
+@opcode("S2R S2UR CS2R CS2UR", latency="shared")
+def read_special_register(i: Lowering) -> None:
+    target, name = i.operands[0], i.operands[1].removeprefix("SR_")
+    is_pair = i.opcode.startswith("CS2") and not i.has("32")
+    names = [name, name.replace("KLO", "KHI").replace("RLO", "RHI")][: 1 + is_pair]
+    i.set(target, *(_special_register(i, x) for x in names))
+
+
+@opcode("R2UR")
+def to_uniform(i: Lowering) -> None:
+    outs = i.take_predicates(0)
+    source = i.word(i.operands[1])
+    first = i.op("first_lane", source)
+    i.set(i.operands[0], first)
+    for out in outs:
+        i.set(out, i.op("compare_unsigned", source, first, i.true, flags=LESS | GREATER))
+
+
+@opcode("SHFL", "shuffle", "shuffle")
+def shuffle(i: Lowering) -> None:
+    valid, target, *texts = i.operands
+    mode = ["IDX", "UP", "DOWN", "BFLY"].index(i.modifiers[0])
+    value, in_range = i.op2("shuffle", *map(i.word, texts), flags=mode)
+    i.set(target, value)
+    i.set(valid, in_range)
+
+
+def _all_of(i: Lowering, lanes: int) -> int:
+    return i.op("compare_unsigned", lanes, i.op("ballot", i.true), i.true, flags=EQUAL)
+
+
+@opcode("VOTE VOTEU", "integer")
+def vote(i: Lowering) -> None:
+    *mask, verdict, ballot = i.operands
+    lanes = i.op("ballot", i.predicate(ballot))
+    for target in mask:
+        i.set(target, lanes)
+    some, every = i.op("compare_unsigned", lanes, i.zero, i.true, flags=GREATER), _all_of(i, lanes)
+    i.set(
+        verdict, some if i.has("ANY") else every if i.has("ALL") else i.logic(~A | B, some, every)
+    )
+
+
+@opcode("MATCH", latency="shuffle")
+def match(i: Lowering) -> None:
+    *_, target, source = i.operands
+    peers = i.op("match", *i.words(source, 1 + i.has("U64")))
+    if i.has("ANY"):
+        i.emit("access_match", peers, role="access")
+    else:
+        same = _all_of(i, peers)
+        peers = i.logic(A & B, peers, same)
+        if is_predicate(i.operands[0]):
+            i.set(i.operands[0], same)
+    i.set(target, peers)
+
+
+@opcode("REDUX CREDUX", "special", "shuffle")
+def reduce(i: Lowering) -> None:
+    if i.has("F32"):
+        raise Unsupported
+    target, source = i.operands
+    i.set(target, i.op("reduce", i.word(source), flags=combination_of(i, default="AND")))
+
+
+@opcode("ELECT")
+def elect(i: Lowering) -> None:
+    lane = i.op("lane_index")
+    leader = i.op("first_lane", lane)
+    i.set(i.operands[0], i.op("compare_unsigned", lane, leader, i.true, flags=EQUAL))
+    i.set(i.operands[1], leader)
