@@ -32,8 +32,9 @@ def test_commands(run, command):
 @pytest.mark.parametrize("block", blocks("console"))
 def test_the_output_shown_is_the_real_one(run, block):
     command, *shown = block.splitlines()
+    Path("docs").symlink_to(ROOT / "docs")
 
-    printed = run(command.removeprefix("$ perfmodel")).out.splitlines()
+    printed = run("", *shlex.split(command)[2:]).out.splitlines()
 
     assert set(shown) - {"..."} <= set(printed)
 

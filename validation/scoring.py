@@ -22,6 +22,11 @@ ROOFLINE_LAUNCH_US, LIBRARY_LAUNCH_US = 2.0, 3.0
 DIFFERENT_SHARE = 0.10  # two GPUs' times for a launch differ when they are this far apart
 LEAST_CHOICES = 3  # a ranking of fewer configurations says little
 PINNED = "matmul pinned"
+COUNTERS = {
+    "instruction_error": "warp_instructions",
+    "sector_error": "global_load_sectors",
+    "l2_read_error": "l2_read_bytes",
+}
 
 Record = dict[str, Any]
 
@@ -74,6 +79,19 @@ def validate(
     )
 
 
+def counted_within(launches: list[Record]) -> list[Record]:
+    """For each GPU and counter, the share of simulated launches within 1%, 5% and 15% of it."""
+    errors: dict[tuple[str, str], list[float]] = {}
+    for launch in (x for x in launches if x["family"] == SIMULATED):
+        for column in (x for x in COUNTERS if launch[x] is not None):
+            errors.setdefault((launch["device"], COUNTERS[column]), []).append(launch[column])
+    return [
+        {"device": device, "counter": counter, "launches": len(own)}
+        | {f"within_{x}_percent": float(np.mean(np.array(own) <= x / 100)) for x in (1, 5, 15)}
+        for (device, counter), own in sorted(errors.items())
+    ]
+
+
 def _launch(row: Measurement) -> str:
     return json.dumps([row.family, row.parameters, row.conditions, row.table], sort_keys=True)
 
@@ -106,8 +124,8 @@ class _Score:
         self.roofline_us += np.where(rows.family == "matmul", LIBRARY_LAUNCH_US, ROOFLINE_LAUNCH_US)
         self.textbook_us = 1e6 * rows.term("instruction_bound_s")
         self.counter_errors = {
-            name: np.abs(rows.term(name) - rows.counter(name)) / np.maximum(1, rows.counter(name))
-            for name in ("warp_instructions", "global_load_sectors", "l2_read_bytes")
+            column: np.abs(rows.term(x) - rows.counter(x)) / np.maximum(1, rows.counter(x))
+            for column, x in COUNTERS.items()
         }
 
     def groups(self, differs: Any) -> Iterator[tuple[str, Any]]:
@@ -156,13 +174,7 @@ class _Score:
             "p90_error": float(np.percentile(errors(self.time_us), 90)),
             "coverage": float(covered.mean()),
             "pick_loss": _of_known(np.mean, self._pick_losses(chosen)),
-            "instruction_error": _of_known(
-                np.median, self.counter_errors["warp_instructions"][chosen]
-            ),
-            "sector_error": _of_known(
-                np.median, self.counter_errors["global_load_sectors"][chosen]
-            ),
-            "l2_read_error": _of_known(np.median, self.counter_errors["l2_read_bytes"][chosen]),
+            **{name: _of_known(np.median, x[chosen]) for name, x in self.counter_errors.items()},
             "roofline_error": _of_known(np.mean, errors(self.roofline_us)),
             "textbook_error": _of_known(np.mean, errors(self.textbook_us)),
         }
@@ -196,6 +208,10 @@ class _Score:
                 "roofline_us": float(self.roofline_us[i]),
                 "textbook_us": float(self.textbook_us[i]),
                 "error": float(self.time_us[i] / self.rows.measured_us[i] - 1),
+                **{
+                    name: float(x[i]) if np.isfinite(x[i]) else None
+                    for name, x in self.counter_errors.items()
+                },
                 **({"refusal": self.rows.refusals.get(i)} if self.rows.refusals else {}),
             }
             for i, row in enumerate(self.rows.rows)

@@ -65,18 +65,23 @@ def validate(
 ) -> None:
     """Score the model on held-out measurements, beside the roofline and the textbook bound."""
     import perfmodel
+    from perfmodel.validation.scoring import COUNTERS, counted_within
 
     result = perfmodel.validate(files or None, device, families or (), all_shapes, from_source)
     for launch in (x for x in result.launches if x.get("refusal")):
         note(f"{launch['parameters']} counts as 100%: {launch['refusal']}", "warning")
     if rows:
-        return print_records(result.launches, style, percent=["error"])
+        return print_records(result.launches, style, percent=["error", *COUNTERS])
     print_records(result.summary, style, percent=list(result.summary[0])[3:])
     if style is Format.table and result.crossovers:
         print("\nThe n from which two steps beat one block:")
         print_records(result.crossovers, style)
+    if style is Format.table and (shares := counted_within(result.launches)):
+        print("\nThe share of simulated launches whose count is close to Nsight Compute's:")
+        print_records(shares, style, percent=list(shares[0])[3:])
     if style is Format.table and worst:
         print("\nThe worst launches:")
-        print_records(result.launches[:worst], style, percent=["error"])
+        times = [{x: own[x] for x in own if x not in COUNTERS} for own in result.launches[:worst]]
+        print_records(times, style, percent=["error"])
     if all_shapes:
         note("these figures include any shapes that a fit has seen")

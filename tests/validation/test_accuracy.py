@@ -13,6 +13,8 @@ from perfmodel.families import BUILT_IN, find_model
 from perfmodel.validation.comparison import load_timed
 from perfmodel.validation.curves import best_rates
 from perfmodel.validation.left_out import trials
+from perfmodel.validation.scoring import counted_within
+from perfmodel.validation.simulator_refit import LISTS
 
 DEVICES = ("h100-sxm", "h200-sxm")
 GEMMS = [name for name in BUILT_IN if name.startswith(("gemm", "wmma"))]
@@ -77,7 +79,22 @@ def test_the_choice_of_a_reduction(result, scores, device):
 def test_the_best_settings_fill_the_bus(rows):
     shares = [x["share"] for x in best_rates(rows)]
 
-    assert len(shares) == 4 and min(shares) >= 0.895
+    assert len(shares) == 4 and min(shares) >= 0.90
+
+
+@pytest.mark.nvcc
+@pytest.mark.parametrize(
+    ("name", "most_mean", "most_p90"), [("zoo", 0.06, 0.15), ("blind", 0.09, 0.22)]
+)
+def test_the_simulator(name, most_mean, most_p90):
+    result = perfmodel.validate(LISTS / name / "h100-sxm.jsonl")
+
+    (score,) = result.summary
+    assert score["launches"] >= 60
+    assert score["mean_error"] <= most_mean and score["p90_error"] <= most_p90
+    assert score["l2_read_error"] <= 0.15
+    shares = {x["counter"]: x["within_1_percent"] for x in counted_within(result.launches)}
+    assert min(shares["warp_instructions"], shares["global_load_sectors"]) >= 0.95
 
 
 def test_published_cublas_times(scores):
