@@ -132,7 +132,7 @@ def _stray(subject: Subject, at: int, region: int, offset: int) -> str:
     if not site.accesses:
         if REPORTS[region] == "printf":
             return "printf is reached, and its time is not modelled"
-        hint = " (a grid sync needs a cooperative launch)" * (not subject.launch.cooperative)
+        hint = " (if in a grid sync, launch it as cooperative)" * (not subject.launch.cooperative)
         is_trap = site.instruction.opcode != "CALL"
         return f"the kernel traps{hint}" if is_trap else "an assertion fails"
     verb = (

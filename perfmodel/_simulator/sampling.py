@@ -196,7 +196,8 @@ class Sampler:
         # After the first wave, a block goes to whichever SM has room.
         drift = (turns >= self._cohort) * (turns * turns * GOLDEN % 1 * sms).astype(np.int64)
         blocks = turns * sms + ((run + 1) * stride + drift) % sms
-        return blocks[blocks < self._blocks]
+        exist = blocks < self._blocks
+        return blocks[exist] if exist.any() else blocks - sms  # the last wave may miss this SM
 
     def _sample_sms(self) -> None:
         self._restart()

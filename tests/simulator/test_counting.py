@@ -23,6 +23,15 @@ def test_sectors_match_enumerated_addresses(simulate, n, stride):
     assert found.warnings == ()
 
 
+@pytest.mark.parametrize("blocks", [133, 150, 265, 400])
+def test_a_last_wave_that_misses_most_sms(simulate, blocks):
+    n, alone = 256 * blocks, {"shared_bytes": 200_000}
+
+    found = simulate("strided", blocks, 256, f"f32[{n}]", f"f32[{n}]", 1, n, **alone)
+
+    assert found.counters["global_load_requests"] == n // 32
+
+
 def test_a_launch_of_many_gigabytes_is_sampled(simulate):
     n = 2**31 - 256
 

@@ -175,7 +175,7 @@ def test_warnings_have_their_lines(simulate, line_of):
         (warning,) = simulate(*launch).warnings
         assert re.match(f"cases.cu, line {line_of(comment)}: .*{message}", warning)
     assert "printf is reached" in simulate("complains", 1, 32, 1).warnings[0]
-    assert "needs a cooperative launch" in simulate("rounds", 2, 32, "f32[64]", 1).warnings[0]
+    assert "launch it as cooperative" in simulate("rounds", 2, 32, "f32[64]", 1).warnings[0]
     assert simulate("complains", 1, 32, 0).warnings == ()
 
 
