@@ -12,13 +12,14 @@ from perfmodel.figures._style import marks
 Curves = dict[str, Any]  # by label: rows of x, of the model and of measurements, in order of x
 
 
-def curves_of(table: Data, series: str | None, x: str, model: str, measured: str) -> Curves:
+def curves_of(table: Data, series: Any, x: str, model: str, measured: str) -> Curves:
+    """`series` has each row's label."""
     table.require(x, table.first_of(model, measured) or model)
     values = np.array([table.numbers(name, positive=True) for name in (x, model, measured)])
     rows = table.complete(x, table.first_of(model, measured) or model) | np.isfinite(values[2])
     return {
         label: values[:, own][:, np.argsort(values[0, own], kind="stable")]
-        for label, own in groups(table.texts(series), rows & np.isfinite(values[0])).items()
+        for label, own in groups(series, rows & np.isfinite(values[0])).items()
     }
 
 

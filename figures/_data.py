@@ -1,6 +1,7 @@
 """A figure's data: a table's file, a dict of columns, a list of records or a DataFrame."""
 
 import os
+from contextlib import suppress
 from copy import copy
 from functools import partial
 from pathlib import Path
@@ -85,6 +86,15 @@ class Data:
                 place = f"{self.path}, line {table.lines[row]}" if table else f"row {row + 1}"
                 raise InputError(f"{place}: {error}") from None
         return values
+
+    def typed(self) -> dict[str, Any]:
+        """The columns, with numbers in place of a file's texts where a column holds fractions."""
+        columns = dict(self.columns)
+        for title in columns if self._table else ():
+            with suppress(InputError):
+                if column_key(title) not in LABELS and ((x := self.numbers(title)) % 1 > 0).any():
+                    columns[title] = x
+        return columns
 
     def complete(self, *names: str) -> Any:
         """A mask of the rows that have a number in all these columns. There must be one."""

@@ -83,7 +83,7 @@ def working_set_data_of(evidence: Evidence) -> Records:
 
 
 def _draw(canvas: Canvas, table: Data, x: str) -> None:
-    series = table.first_of("series", "pattern", "label")
+    series = table.texts(table.first_of("series", "pattern", "label"))
     draw_curves(canvas, curves_of(table, series, x, "gb_per_s", "measured_gb_per_s"))
     canvas.ax.set_ylabel("Bandwidth (GB/s)")
 

@@ -8,6 +8,7 @@ from matplotlib.figure import Figure
 
 from perfmodel._exploration.solving import crossover
 from perfmodel._prediction import predict
+from perfmodel._tables import column_key
 from perfmodel.figures._canvas import drawing
 from perfmodel.figures._curves import curves_of, draw_curves
 from perfmodel.figures._data import Data
@@ -59,8 +60,7 @@ def plot_reductions(
     Each series is marked where it overtakes, for good, the one that is fastest at the least n.
     """
     table = Data(data_of(committed()) if data is None else data, x)
-    series = table.first_of("series", "label") or next((t for t in table.varying() if t != x), None)
-    curves = curves_of(table, series, x, "time_us", "measured_us")
+    curves = curves_of(table, _series(table, x), x, "time_us", "measured_us")
     first = min(curves.values(), key=lambda curve: (curve[0, 0], np.fmin(*curve[1:, 0])))
     crossings = {
         name: [_crossing(first, own, row) for row in (1, 2)] for name, own in curves.items()
@@ -76,6 +76,18 @@ def plot_reductions(
                 ax.axvline(at, color=look["color"], linestyle=look["linestyle"], linewidth=0.6)
         ax.set(xlabel="Size, n (values)" if x == "n" else title_of(x), ylabel="Time (µs)")
     return canvas.figure
+
+
+def _series(table: Data, x: str) -> Any:
+    """Each row's label: from its column, or else from all that varies beside x."""
+    if title := table.first_of("series", "label"):
+        return table.texts(title)
+    titles = [title for title in table.varying() if column_key(title) != column_key(x)]
+    words = [[f"{title}={text}" for text in table.texts(title)] for title in titles]
+    names = table.texts(table.first_of("name"))
+    is_series = 1 < len(set(names)) < table.size  # and not a name for each point
+    rows = zip(names if is_series else table.texts(None), *words, strict=True)
+    return np.array([" ".join(row).strip() for row in rows], dtype=object)
 
 
 def _crossing(first: Any, second: Any, row: int) -> float | None:

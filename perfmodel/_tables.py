@@ -15,7 +15,7 @@ from perfmodel._exporting import columns_of
 from perfmodel._files import read_text
 
 MAX_LINES, MAX_COLUMNS, MAX_CELLS = 10_000_000, 16_384, 200_000_000
-MAX_TITLE_LINES = 100
+MAX_TITLE_LINES, MOST_SHOWN_TITLES = 100, 12
 CHUNK_ROWS = 4096  # turned into columns at once, so that rows and columns are never both held
 _DELIMITERS = (",", ";", "\t", "|")
 _MARKED_AS_TEXT = ("'=", "'+", "'-", "'@")  # so that a spreadsheet takes them for no formula
@@ -137,8 +137,16 @@ def read_table(
             column += map({x: x for x in cells}.__getitem__, cells)  # equal texts share memory
     if not lines:
         raise InputError(f"{path} has no rows")
+    if titles and len(lines) > 1 and _is_header(columns):
+        raise InputError(f"{path}, line {lines[0]} is a header; --columns is for files without one")
     kept = [index for index, title in enumerate(header) if title or any(columns[index])]
     return Table(path, [header[i] for i in kept], [columns[i] for i in kept], lines, delimiter)
+
+
+def _is_header(columns: list[list[str]]) -> bool:
+    """Whether the first row has a word above each of the second row's numbers."""
+    above = [column[0] for column in columns if _PLAIN.fullmatch(column[1])]
+    return bool(above) and all(cell[:1].isalpha() for cell in above)
 
 
 def table_of(records: Any, name: str) -> Table:
@@ -238,7 +246,7 @@ def _find_header(
     ):
         return delimiter, skipped
     best = min((cells for _, _, cells in candidates), key=lambda x: len(missing(x)), default=[])
-    hint = "; if it has no header, name its columns with --columns"
+    hint = "; rename them or, if it has no header, name its columns with --columns"
     is_bare = titles is not None and len(missing(best)) == len(required)
     raise InputError(_lacks(path, missing(best), best) + hint * is_bare)
 
@@ -254,7 +262,9 @@ def _first_record(lines: list[str], delimiter: str) -> list[str]:
 def _lacks(path: Path, names: Sequence[str], titles: Sequence[str]) -> str:
     message = f"{path} has no column {', '.join(names) or 'with a title'}"
     like = [repr(title) for name in names if (title := nearest(name, titles))]
-    return f"{message}; it has {', '.join(like)}" if like else message
+    found = like or [f"{title!r:.40}" for title in titles[:MOST_SHOWN_TITLES] if title]
+    more = " and more" * (not like and len(titles) > MOST_SHOWN_TITLES)
+    return f"{message}; it has {', '.join(found)}{more}" if found else message
 
 
 def _bare(text: str) -> str:

@@ -69,6 +69,11 @@ def read_workload(
     counts = _amounts(table, "count")
     if not counts.any():
         raise InputError(f"{table.path}: every count is 0")
+    if counts.max() > 1 and table.position("copies") is None:
+        notes.append(
+            "memory holds each row's weights once, whatever its count; "
+            "if each call has its own, as layers do, add a column `copies`"
+        )
     return Workload(batches, names, counts, _amounts(table, "copies"), notes)
 
 

@@ -43,6 +43,24 @@ def test_copies_of_the_weights_must_fit():
     assert result.devices[0]["needed_bytes"] == 2 * (400 * 8192**2 + 2 * 16 * 8192)
 
 
+def test_calls_without_copies_get_a_note():
+    calls = LAYER | {"count": 80}
+
+    bare, told = (perfmodel.compare([row], ["a100"]) for row in (calls, calls | {"copies": 1}))
+
+    assert ["`copies`" in " ".join(x.notes) for x in (bare, told)] == [True, False]
+
+
+def test_other_titles_are_named(run):
+    Path("layers.csv").write_text("tokens,inputs,outputs\n16,4096,4096\n")
+
+    bare = run("compare layers.csv --device a100")
+    renamed = run("compare layers.csv --device a100 --columns m,k,n")
+
+    assert "it has 'tokens', 'inputs', 'outputs'; rename them" in bare.err
+    assert "line 1 is a header" in renamed.err
+
+
 def test_a_device_that_cannot_run_a_row_does_not_stop_the_rest():
     result = perfmodel.compare([LAYER], ["t4", "l4"])
 

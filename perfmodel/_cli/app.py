@@ -1,8 +1,9 @@
 """The list of commands. Each imports what it needs when it runs, so that `--help` is quick."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperCommand
 
 import perfmodel
 from perfmodel._cli import (
@@ -17,8 +18,21 @@ from perfmodel._cli import (
     scoring,
     simulate,
 )
+from perfmodel._errors import InputError
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
+
+
+class _Command(TyperCommand):
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        """Typer would keep the last value of a repeated option, and drop the others unsaid."""
+        *_, given = self.make_parser(ctx).parse_args(args=list(args))
+        for option in given:
+            may_repeat = option.multiple or getattr(option, "is_flag", False)
+            if given.count(option) > 1 and not may_repeat:
+                hint = "; `compare` and `sweep` take several" * (option.opts[0] == "--device")
+                raise InputError(f"{option.opts[0]} takes one value here, and is repeated{hint}")
+        return super().parse_args(ctx, args)
 
 
 def _print_version(wanted: bool) -> None:
@@ -56,4 +70,4 @@ for command in (
     scoring.validate,
     figures.figures,
 ):
-    app.command()(command)
+    app.command(cls=_Command)(command)

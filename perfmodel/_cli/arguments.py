@@ -95,7 +95,7 @@ def parse_lists(model: "Model", settings: list[str] | None) -> dict[str, list[An
 def parse_point(model: "Model", settings: list[str] | None) -> dict[str, Any]:
     lists = parse_lists(model, settings)
     for name in (name for name, values in lists.items() if len(values) > 1):
-        raise InputError(f"{name} takes one value here, with no comma; for many, use --table")
+        raise InputError(f"{name} takes one value here, with no comma; many go in a table")
     return {name: values[0] for name, values in lists.items()}
 
 

@@ -53,8 +53,10 @@ def figures(
     for kind in (kind for kind in kinds if kind not in (*IMAGES, *TABLES)):
         raise unknown("format", kind, (*IMAGES, *TABLES))
     inches = width_in(float(width) if width.replace(".", "", 1).isdecimal() else width)
-    if data and (len(names or ()) != 1 or measurements):
-        raise InputError("--data is for one named figure, and takes the place of --measurements")
+    if data and len(names or ()) != 1:
+        raise InputError(f"--data is for one figure; name one of {', '.join(GALLERY)}")
+    if data and measurements:
+        raise InputError("--data takes the place of --measurements")
     if (x or y) and not data:
         raise InputError("--x and --y name columns of --data")
 
@@ -90,5 +92,5 @@ def _write(figure: Any, stem: Path, kinds: list[str]) -> None:
     for kind in images:
         print(*save(figure, stem.with_suffix(f".{kind}"), data=kind == images[0]), sep="\n")
     for path in (stem.with_suffix(f".{kind}") for kind in TABLES[1:] if kind in kinds):
-        write_table(drawn_from[figure][0].columns, path)
+        write_table(drawn_from[figure][0].typed(), path)
         print(path)

@@ -78,6 +78,7 @@ def measure(
 ) -> None:
     """Check and time real kernels on this machine's GPU. Lists (warps=4,8,16) are combined."""
     from perfmodel._devices import find_device
+    from perfmodel._simulator.launches import is_launch_list
     from perfmodel.families import find_model
     from perfmodel.validation.comparison import device_named
     from perfmodel.validation.listed import measure_entries
@@ -89,7 +90,7 @@ def measure(
         return shape_of(model.sizes, model.plain(model.check(row)))
 
     described = find_device(device) if device else None
-    if family and family.lower().endswith(".json") and not launches:
+    if family and is_launch_list(family) and not launches:
         launches, family = Path(family), None
     if launches:
         if table or plan or held_out:

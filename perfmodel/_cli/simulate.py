@@ -55,12 +55,12 @@ def simulate(
     style: shared.OutputFormat = Format.table,
 ) -> None:
     """Predict any CUDA kernel, or a list of launches, from its compiled code. Needs no GPU."""
-    from perfmodel._simulator.launches import Entry
+    from perfmodel._simulator.launches import Entry, is_launch_list
     from perfmodel._simulator.simulation import record_of, simulate_entries
 
     words = list(words or [])
     source = words.pop(0) if words and ("=" not in words[0] or Path(words[0]).exists()) else None
-    if source and source.lower().endswith(".json") and not launches:
+    if source and is_launch_list(source) and not launches:
         launches, source = Path(source), None
     given = {"source": source, "kernel": kernel, "grid": grid, "block": block, "args": args}
     given |= {"shared_bytes": shared_bytes, "defines": defines, "includes": includes}

@@ -1,7 +1,6 @@
 """The families, launches and devices that one question covers, each with its own space."""
 
 import os
-import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -12,10 +11,10 @@ from perfmodel._exploration.simulations import Simulations
 from perfmodel._exploration.space import DEVICE_PREFIX, Space
 from perfmodel._exploration.subjects import Formulas, Subject
 from perfmodel._family import Family
+from perfmodel._simulator.launches import is_launch_list
 from perfmodel.families import find_model
 
 FamilyLike = Family | str | os.PathLike[str] | Subject
-_LAUNCHES = re.compile(r"(?P<file>.*?\.json)(:(?P<name>.+))?", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -29,11 +28,11 @@ def subjects_of(family: FamilyLike, simulations: Simulations | None = None) -> l
     if isinstance(family, Subject):
         return [family]
     reference = os.fspath(family) if isinstance(family, os.PathLike) else family
-    if isinstance(reference, str) and (match := _LAUNCHES.fullmatch(reference)):
+    if isinstance(reference, str) and is_launch_list(reference):
         from perfmodel._exploration.simulated import launches_in
 
         runner = Simulations() if simulations is None else simulations
-        return list(launches_in(match["file"], match["name"] or "", runner))
+        return list(launches_in(reference, runner))
     return [Formulas(find_model(reference))]
 
 

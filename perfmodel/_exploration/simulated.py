@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from perfmodel._devices.schema import FIELDS
-from perfmodel._errors import InputError, unknown
+from perfmodel._errors import InputError
 from perfmodel._exploration.simulations import Counts, Simulations
 from perfmodel._exploration.subjects import Formulas, Settings
 from perfmodel._parameters import CONDITIONS, Choice, Number, Parameter
@@ -23,13 +23,10 @@ MOST_WHOLE, MOST_REAL = 2**53, 1e30
 MOST_NOTES, MOST_REASON_CHARACTERS = 10, 160
 
 
-def launches_in(file: str, name: str, simulations: Simulations) -> list["Simulated"]:
-    """All of the list's, or the one with this name."""
-    entries = read_launches(file)
-    if name and not (named := [entry for entry in entries if entry.name == name]):
-        raise unknown(f"launch in {file}", name, (entry.name for entry in entries))
+def launches_in(source: str, simulations: Simulations) -> list["Simulated"]:
+    entries = read_launches(source)
     folder = Path(os.path.abspath(entries[0].folder))  # a worker runs elsewhere
-    return [Simulated(replace(x, folder=folder), simulations) for x in (named if name else entries)]
+    return [Simulated(replace(x, folder=folder), simulations) for x in entries]
 
 
 @dataclass(frozen=True, eq=False)

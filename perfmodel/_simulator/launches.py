@@ -23,6 +23,7 @@ REQUIRED = ("source", "grid", "block")
 OPTIONAL = ["name", "kernel", "args", "shared_bytes", "cooperative", "defines", "includes"]
 OPTIONAL += ["constants", "parameters", "count", "fit", "comment"]
 _NAME = re.compile(r"[A-Za-z_]\w*")
+_LIST = re.compile(r"(?P<file>.*?\.json)(:(?P<name>.+))?", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -122,11 +123,21 @@ class Entry:
 
 
 def is_launch_list(source: Any) -> bool:
-    return isinstance(source, str | os.PathLike) and os.fspath(source).lower().endswith(".json")
+    return isinstance(source, str | os.PathLike) and bool(_LIST.fullmatch(os.fspath(source)))
 
 
-def read_launches(path: str | os.PathLike[str]) -> list[Entry]:
-    path = Path(path)
+def read_launches(source: str | os.PathLike[str]) -> list[Entry]:
+    """All those of a file; or, from FILE.json:NAME, those with that name."""
+    match = _LIST.fullmatch(os.fspath(source))
+    if not (match and match["name"]):
+        return _entries(Path(source))
+    entries = _entries(Path(match["file"]))
+    if named := [entry for entry in entries if entry.name == match["name"]]:
+        return named
+    raise unknown(f"launch in {match['file']}", match["name"], (entry.name for entry in entries))
+
+
+def _entries(path: Path) -> list[Entry]:
     text = read_text(path, MOST_FILE_BYTES)
     if not text.strip():
         raise InputError(f"{path} is empty")

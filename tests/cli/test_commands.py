@@ -84,6 +84,8 @@ def test_lists_of_families_and_devices(run):
         ("predict gemm_tile m=1 k=1 n=1 n=2", "given twice"),
         ("predict gemm_tile m=1 k=1 n=16,384", "one value"),
         (f"predict {POINT} --device a1000", "unknown device"),
+        (f"predict {POINT} --device a100 --device b200", "--device takes one value here"),
+        ("figures --data mine.csv", "name one of accuracy"),
         (f"predict {POINT} registers=300", "300 a thread, where 255 is the limit"),
         ("predict gemm_tile --table none.csv", "cannot read none.csv"),
         ("explain gemm_tile --term slowdown", "ideal_slowdown"),

@@ -127,6 +127,17 @@ def test_the_packages_results_are_drawn_on_the_users_axes(tmp_path):
     assert len(figures.save(figure, tmp_path / "all.pdf")) == 7
 
 
+def test_a_sweep_has_a_line_for_each_launch_and_setting():
+    points = itertools.product(("naive", "tuned"), (1, 2), (10, 100))
+    rows = [{"name": name, "rows": k, "cols": n, "time_us": k * n} for name, k, n in points]
+
+    ax = Figure().subplots()
+    figures.plot_reductions(rows, ax, x="cols")
+
+    labels = [text.get_text() for text in ax.get_legend().get_texts()]
+    assert labels == ["naive rows=1", "naive rows=2", "tuned rows=1", "tuned rows=2"]
+
+
 def test_the_errors_drawn_are_those_of_the_data():
     data = {"measured_us": [10, 10, 10], "time_us": [11, 8, None], "my_guess_us": [5, 5, 20]}
 
@@ -168,12 +179,13 @@ def test_saving_never_replaces_the_users_table(tmp_path):
 
 def test_the_command(run):
     drawn = run("figures ladder --out a --format svg,pdf,tex --width 4")
-    again = run("figures ladder --out b --data a/ladder.csv --width 4")
+    again = run("figures ladder --out b --data a/ladder.csv --width 4 --format tex")
     lacking = run("figures tiles --measurements", EXAMPLES / "times.csv")
 
     assert drawn.out.split() == [f"a/ladder.{x}" for x in ("pdf", "csv", "svg", "tex")]
     assert again.status == 0
     assert Path("a/ladder.pdf").read_bytes() == Path("b/ladder.pdf").read_bytes()
+    assert not re.search(r"\.\d{7}", Path("b/ladder.tex").read_text())
     assert lacking.status == 2 and "lack 4 tile shapes" in lacking.err
     assert "did you mean 'roofline'" in run("figures roof").err
 

@@ -248,6 +248,16 @@ def test_a_list_with_a_version_and_a_byte_order_mark(launch_list):
     assert perfmodel.simulate(path, "h100-sxm") == bare
 
 
+def test_one_launch_of_a_list_by_its_name(run, launch_list):
+    path = launch_list({"name": "first"}, {"name": "second"})
+
+    outcome = run("simulate --format json", f"{path}:second")
+
+    assert [x["name"] for x in json.loads(outcome.out)] == ["second"]
+    assert len(perfmodel.compare(f"{path}:first", ["h100-sxm"]).rows) == 1
+    assert "did you mean 'second'" in run("simulate", f"{path}:secnod").err
+
+
 def test_compare_takes_a_list(launch_list):
     path = launch_list({"count": 3, "parameters": {"n": 2**24}})
     (one,) = perfmodel.simulate(path, "h200-sxm", cache="cold", load="sustained")
