@@ -69,6 +69,9 @@ class Scout:
             [local_bytes, *(x.size_bytes for x in machine.subject.image.buffers)]
         )
         self._asked = counts["sectors"] + counts["local_sectors"]
+        self._used_sectors = counts["local_sectors"] + np.minimum(
+            counts["sectors"], counts["useful_bytes"] / SECTOR_BYTES
+        )
         kinds = [x.accesses[1] if x.accesses else "" for x in machine.subject.program.sites]
         self._reads = np.array([kind not in ("", "store") for kind in kinds])
         self._writes = np.array([kind in ("store", *ATOMICS) for kind in kinds])
@@ -167,6 +170,10 @@ class Scout:
         unseen = shares * (seen[..., 0] == 0)
         read = unseen * np.minimum(counts["read_sectors"], self._asked)[:, None]
         written = unseen * (self._writes * self._asked)[:, None]
+        # But stores to parts of sectors merge in L2 once they have covered their span.
+        whole = unseen * (self._writes * self._used_sectors)[:, None]
+        spread = _ratio(self._spans(self._writes), SECTOR_BYTES * written.sum(0))
+        written = np.maximum(whole, written * np.minimum(1, spread))
         more = {"first_read": read, "fetched": read, "first_written": written, "dirtied": written}
         more["fetches"] = unseen * self._counts["read_lines"][:, None]
         more["first_lines"] = (read + written) * SECTOR_BYTES / LINE_BYTES
@@ -199,7 +206,8 @@ class Scout:
         rewritten = fields["dirtied"] - fields["first_written"]
         rewritten += lost * (fields["first_written"] - written)
         # The scout has no L1, and only what misses there can miss in L2.
-        missed = SECTOR_BYTES * 2 * self._counts["read_sectors"]
+        sectors, missed_lines = self._counts["read_sectors"], self._counts["read_lines"]
+        missed = np.minimum(2 * SECTOR_BYTES * sectors, LINE_BYTES * missed_lines)
         reread *= np.where(self._writes, 1, np.minimum(1, _ratio(missed, reread.sum(1))))[:, None]
         of_writes = _ratio(written + rewritten, fields["dirtied"])
         # Stores of one instruction may complete the sectors of another.

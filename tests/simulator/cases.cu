@@ -156,3 +156,10 @@ __global__ void allocates(float** out) { *out = (float*)malloc(16); }
 __global__ void textured(float* out, cudaTextureObject_t image) {
   *out = tex2D<float>(image, 1, 2);
 }
+
+__global__ void row_by_thread(float* out, const float* in, int columns) {
+  const size_t first = size_t(blockIdx.x * blockDim.x + threadIdx.x) * columns;
+  float sum = 0;
+  for (int i = 0; i < columns; ++i) sum += in[first + i];
+  for (int i = 0; i < columns; ++i) out[first + i] = sum;
+}

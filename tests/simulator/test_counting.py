@@ -194,3 +194,12 @@ def test_no_schedule_beats_its_bounds(seed):
     for end in (balance.end_by_sharing(works, sms, resident), balance.end_by_waiting(works, sms)):
         assert max(works.max(), works.sum() / sms) <= end * (1 + 1e-9)
         assert end <= works.sum() / sms + resident * works.max() + 1e-9
+
+
+def test_late_stores_to_parts_of_sectors_reach_dram_once(simulate):
+    rows, columns = 8192, 8192
+    matrix = f"f32[{rows * columns}]"
+
+    found = simulate("row_by_thread", rows // 256, 256, matrix, matrix, columns)
+
+    assert found.counters["dram_write_bytes"] == pytest.approx(4 * rows * columns, rel=0.1)
