@@ -92,7 +92,6 @@ class Cubin:
         ]
         self.kernels = [x.name for x in self._symbols if x.is_kernel and x.section]
         self.variables = {x.name: x for x in self._symbols if x.kind == _OBJECT and x.section}
-        self.externals = [x.name for x in self._symbols if x.kind == _FUNCTION and not x.section]
 
     def relocations(self, section: str) -> Iterator[Relocation]:
         for table in self._listed:

@@ -70,7 +70,6 @@ class Profile:
 
     contention: tuple[float, float]  # see Machine.most_contention
     is_final: Any  # no global load can follow it
-    sampled_blocks: int
     notes: list[str]
     warnings: list[str]
 
@@ -189,7 +188,6 @@ def _profile(machine: Machine, sample: Sample, occupancy: Occupancy, notes: list
         spread=spread,
         contention=contention,
         is_final=~np.isin(basic_blocks, _before_a_load(subject.program)),
-        sampled_blocks=sample.size,
         notes=[*notes, *sample.notes, *findings.of_sampling(machine, sample)],
         warnings=findings.of_running(machine, executions, places),
     )
