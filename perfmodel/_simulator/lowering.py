@@ -17,6 +17,7 @@ ONES, SIGN = 0xFFFFFFFF, 0x80000000
 A, B, C = 0xF0, 0xCC, 0xAA  # truth tables are written as expressions of these
 HALF, BFLOAT, E5M2, E4M3 = 10 | 5 << 8, 7 | 8 << 8, 2 | 5 << 8, 3 | 4 << 8 | 1 << 16
 _FILES = {"R": 1, "UR": 300, "P": 600, "UP": 620}
+_RETURN_ADDRESS = {"Rpc": 640, "Rpc.LO": 640, "Rpc.HI": 641}  # also used as a spare register
 _REGISTER = re.compile(r"(U?[RP])(\d+|[ZT])\b")
 _PREDICATE = re.compile(r"!?U?P(\d|T)$")
 _BANK = re.compile(r"c\[(\w+)\]\[(0x\w+|U?RZ)\]")
@@ -202,6 +203,8 @@ class Lowering:
             if match[2] in "ZT":
                 return self.true if match[2] == "T" else self.zero
             return _FILES[match[1]] + int(match[2]) + offset
+        if bare in _RETURN_ADDRESS:
+            return _RETURN_ADDRESS[bare] + offset
         if match := _BANK.match(bare.replace(" ", "")):
             start = 0 if "Z" in match[2] else int(match[2], 16)
             return self.constant(("bank", int(match[1], 16), start + 4 * offset))

@@ -5,7 +5,9 @@ import pickle
 import numpy as np
 import pytest
 
+import perfmodel
 from perfmodel._simulator import balance, machine
+from perfmodel.validation.simulator_refit import LISTS
 
 pytestmark = pytest.mark.nvcc
 
@@ -203,3 +205,12 @@ def test_late_stores_to_parts_of_sectors_reach_dram_once(simulate):
     found = simulate("row_by_thread", rows // 256, 256, matrix, matrix, columns)
 
     assert found.counters["dram_write_bytes"] == pytest.approx(4 * rows * columns, rel=0.1)
+
+
+def test_blackwell_parks_a_value_in_its_return_address():
+    launch = LISTS / "everyday" / "everyday.json:jacobi_persistent-0"
+
+    (blackwell,), (hopper,) = (perfmodel.simulate(launch, x) for x in ("b200", "h100-sxm"))
+
+    assert not blackwell["error"]
+    assert blackwell["global_store_sectors"] == hopper["global_store_sectors"]

@@ -21,7 +21,7 @@ def _signed(i: Lowering) -> bool:
     return not any(re.match(r"U\d", modifier) for modifier in i.modifiers)
 
 
-@opcode("MOV MOV32I", "integer")
+@opcode("MOV MOV32I RPCMOV", "integer")
 def move(i: Lowering) -> None:
     i.set(i.operands[0], *i.words(i.operands[1], _width(i)))
 
