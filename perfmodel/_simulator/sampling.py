@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from perfmodel._simulator import engine
 from perfmodel._simulator.machine import WINDOW_WORK, Machine, Outcome
 
 WORK_LIMIT = 1_200_000_000  # of a launch; then a loop is taken to be endless
@@ -89,7 +90,8 @@ class Sample:
         self.has_gaps |= outcome.has_gaps
 
     def joined(self) -> tuple[Any, Any]:
-        return np.concatenate(self.blocks), np.concatenate(self.results)
+        # Without the dtype, numpy would spend long on finding one for the records of each run.
+        return np.concatenate(self.blocks), np.concatenate(self.results, dtype=engine.BLOCK_RESULT)
 
     def weights(self) -> Any:
         """By stratum, the blocks that each sampled one stands for."""
