@@ -114,9 +114,14 @@ class Data:
         """From a column of labels; else from the parameters that vary; else the rows' numbers."""
         if title := self.first_of(*LABELS):
             return self.texts(title)
-        words = [[f"{title}={x}" for x in self.texts(title)] for title in self.varying()]
-        labels = [" ".join(row) for row in zip(*words, strict=True)]
-        return np.array(labels or [str(row + 1) for row in range(self.size)], dtype=object)
+        if titles := self.varying():
+            return self.settings(titles)
+        return np.array([str(row + 1) for row in range(self.size)], dtype=object)
+
+    def settings(self, titles: list[str]) -> Any:
+        """Each row's NAME=VALUE for these columns."""
+        words = [[f"{title}={x}" for x in self.texts(title)] for title in titles]
+        return np.array([" ".join(x[row] for x in words) for row in range(self.size)], dtype=object)
 
 
 def _number(name: str, cell: Any) -> float:

@@ -83,10 +83,9 @@ def _series(table: Data, x: str) -> Any:
     if title := table.first_of("series", "label"):
         return table.texts(title)
     titles = [title for title in table.varying() if column_key(title) != column_key(x)]
-    words = [[f"{title}={text}" for text in table.texts(title)] for title in titles]
     names = table.texts(table.first_of("name"))
     is_series = 1 < len(set(names)) < table.size  # and not a name for each point
-    rows = zip(names if is_series else table.texts(None), *words, strict=True)
+    rows = zip(names if is_series else table.texts(None), table.settings(titles), strict=True)
     return np.array([" ".join(row).strip() for row in rows], dtype=object)
 
 
